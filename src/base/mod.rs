@@ -1,0 +1,13 @@
+//! What everything stands on: errors, tables and views of them, targets and random numbers.
+
+mod error;
+pub mod memory;
+mod outcome;
+pub mod random;
+mod table;
+mod view;
+
+pub use error::{Error, ErrorKind, Result};
+pub use outcome::{Prediction, Target, Task};
+pub use table::{Cells, Row, SparseRows, Table};
+pub use view::{Encoding, Indicators, View};

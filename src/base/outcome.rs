@@ -1,0 +1,97 @@
+//! What is to be predicted, and what was predicted.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The kind of target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    /// The target is one of several classes.
+    Classification,
+    /// The target is a number.
+    Regression,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Classification => "classification",
+            Self::Regression => "regression",
+        })
+    }
+}
+
+/// The true outcome of each row.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// Classes.
+    Classes {
+        /// Each row's class, below `count`.
+        labels: Arc<[u32]>,
+        /// How many classes the data set has. These rows may lack some.
+        count: usize,
+    },
+    /// Finite numbers.
+    Values(Arc<[f64]>),
+}
+
+impl Target {
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Classes { labels, .. } => labels.len(),
+            Self::Values(values) => values.len(),
+        }
+    }
+
+    /// The kind of target.
+    pub fn task(&self) -> Task {
+        match self {
+            Self::Classes { .. } => Task::Classification,
+            Self::Values(_) => Task::Regression,
+        }
+    }
+
+    /// The outcomes of `rows`, in that order.
+    #[must_use]
+    pub fn select(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Classes { labels, count } => Self::Classes {
+                labels: rows.iter().map(|&row| labels[row as usize]).collect(),
+                count: *count,
+            },
+            Self::Values(values) => {
+                Self::Values(rows.iter().map(|&row| values[row as usize]).collect())
+            }
+        }
+    }
+}
+
+/// A model's answer for each row.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Prediction {
+    /// Classes.
+    Classes {
+        /// Each row's predicted class.
+        labels: Vec<u32>,
+        /// One row per input row and one column per class, when they were asked for.
+        probabilities: Option<Array2<f64>>,
+    },
+    /// Numbers.
+    Values(Vec<f64>),
+}
+
+impl Prediction {
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Classes { labels, .. } => labels.len(),
+            Self::Values(values) => values.len(),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What a table's columns mean. A saved model keeps this, to read new rows as it read the old.
+
+use serde::{Deserialize, Serialize};
+
+/// The input columns of a data set, and its target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Schema {
+    /// One per column of the table.
+    pub columns: Vec<Column>,
+    /// Set when each row is an image, with the channel varying fastest.
+    pub image: Option<ImageShape>,
+    /// The target column's name.
+    pub target: String,
+    /// What the target holds.
+    pub outcome: Outcome,
+}
+
+/// One input column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its name in the file.
+    pub name: String,
+    /// What its cells mean.
+    pub kind: ColumnKind,
+}
+
+/// What a column's stored cells mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnKind {
+    /// Numbers.
+    Numeric(Units),
+    /// Moments, as seconds since 1970 in UTC.
+    Date(Units),
+    /// Level numbers, which index these names.
+    Nominal(Vec<String>),
+}
+
+/// How a stored f32 gives the user's number: `origin + unit * stored`.
+///
+/// Timestamps and tiny values keep their digits this way. Sparse columns have origin zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Units {
+    /// The user's number that is stored as zero.
+    pub origin: f64,
+    /// A power of two.
+    pub unit: f64,
+}
+
+impl Units {
+    /// Numbers stored as they are.
+    pub const PLAIN: Self = Self { origin: 0.0, unit: 1.0 };
+}
+
+/// The size of one image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageShape {
+    /// Pixels from top to bottom.
+    pub height: usize,
+    /// Pixels from left to right.
+    pub width: usize,
+    /// Values per pixel.
+    pub channels: usize,
+}
+
+/// What a target holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Classes.
+    Classes {
+        /// The classes as the user spelled them. A label indexes these.
+        names: Vec<String>,
+        /// The class that two-class metrics count as positive.
+        positive: u32,
+    },
+    /// Numbers.
+    Values,
+}

@@ -1,0 +1,145 @@
+//! What a learner is: settings go in, and an immutable model comes out.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Prediction, Result, Target, Task, View};
+use crate::data::Schema;
+use crate::device::Device;
+
+/// What a fit may use besides its rows.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// Where ops run. A learner passes it on and never asks which it is.
+    pub device: Device,
+    /// The seed of this fit's random streams.
+    pub seed: u64,
+}
+
+/// Training rows. `y`, `weights` and `groups` follow the order of `x`.
+#[derive(Clone, Debug)]
+pub struct Examples {
+    /// What the columns mean.
+    pub schema: Arc<Schema>,
+    /// The inputs, dense or sparse, under an encoding fitted on these rows. Never empty.
+    pub x: View,
+    /// The outcomes.
+    pub y: Target,
+    /// Positive weights, with class weights multiplied in. Rows of no weight are left out.
+    pub weights: Option<Arc<[f64]>>,
+    /// Groups that an inner split must keep whole.
+    pub groups: Option<Arc<[u32]>>,
+}
+
+/// Rows to fit, and rows to predict whose outcomes the learner never sees.
+#[derive(Clone, Debug)]
+pub struct Fold {
+    /// The device and seed for this fold's fits.
+    pub context: Context,
+    /// The rows to fit.
+    pub train: Examples,
+    /// The rows to predict, under the training rows' encoding.
+    pub test: View,
+}
+
+/// What a prediction must hold besides the class or value, which never depends on this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outputs {
+    /// Each class's probability.
+    pub probabilities: bool,
+}
+
+/// Wall time. Candidates that share work split its time evenly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seconds {
+    /// From loaded rows to a usable model.
+    pub fit: f64,
+    /// From there until the predictions are in host memory.
+    pub predict: f64,
+}
+
+/// One candidate's work on one fold.
+#[derive(Clone, Debug)]
+pub struct Fitted {
+    /// Its answers for the fold's test rows.
+    pub prediction: Prediction,
+    /// What they took.
+    pub seconds: Seconds,
+}
+
+/// Takes `(fold, candidate, result)` from a sweep: once for each pair, in any order.
+pub type Sink<'a> = &'a (dyn Fn(usize, usize, Result<Fitted>) + Sync);
+
+/// A setting at fault, named so that the message can point at its line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadSetting {
+    /// The setting's key.
+    pub key: &'static str,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+/// A learner's settings. The struct is also its TOML schema and, through its doc comments, its help.
+pub trait Learner:
+    Clone + Debug + Default + Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static
+{
+    /// The value of `learner` that chooses it.
+    const NAME: &'static str;
+    /// The kinds of target that it fits.
+    const TASKS: &'static [Task];
+    /// What a fit makes.
+    type Model: Model;
+
+    /// Whether the columns' units change the model, so that `scale = "auto"` scales them.
+    fn depends_on_units(&self) -> bool;
+
+    /// Refuses settings that no data could bear.
+    fn validate(&self) -> Result<(), BadSetting> {
+        Ok(())
+    }
+
+    /// A setting that was given but that the others leave without effect. It is an error only
+    /// when that holds for every candidate of a grid.
+    fn idle_setting(&self) -> Option<BadSetting> {
+        None
+    }
+
+    /// Fits a model. An error fails this candidate alone.
+    fn fit(&self, context: &Context, train: &Examples) -> Result<Self::Model>;
+
+    /// Candidates with equal keys are swept together. `None` shares nothing.
+    fn share_key(&self) -> Option<String> {
+        None
+    }
+
+    /// Fits and predicts every candidate of `group` on every fold, sharing what work it can. The
+    /// answers are those of separate fits. Folds come several at a time, as memory allows.
+    fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
+        folds.par_iter().enumerate().for_each(|(index, fold)| {
+            for (candidate, learner) in group.iter().enumerate() {
+                sink(index, candidate, fit_and_predict(*learner, fold, outputs));
+            }
+        });
+    }
+}
+
+fn fit_and_predict(learner: &impl Learner, fold: &Fold, outputs: Outputs) -> Result<Fitted> {
+    let start = Instant::now();
+    let model = learner.fit(&fold.context, &fold.train)?;
+    let fit = start.elapsed().as_secs_f64();
+    let prediction = model.predict(&fold.context.device, &fold.test, outputs)?;
+    let predict = start.elapsed().as_secs_f64() - fit;
+    Ok(Fitted { prediction, seconds: Seconds { fit, predict } })
+}
+
+/// A fitted model. Predicting never changes it, and a row's answer never depends on other rows.
+pub trait Model: Debug + Send + Sync + 'static {
+    /// Answers for the rows of `x`, which has the training rows' encoding.
+    fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction>;
+}

@@ -1,0 +1,70 @@
+//! Learners as trait objects, for the planner and for ensembles whose members differ.
+
+use std::any::Any;
+use std::fmt::Debug;
+
+use super::{BadSetting, Context, Examples, Fold, Learner, Model, Outputs, Sink};
+use crate::base::{Result, Task};
+
+/// Any [`Learner`]. Each method is that trait's item of the same name.
+pub trait AnyLearner: Any + Debug + Send + Sync {
+    /// See [`Learner::NAME`].
+    fn name(&self) -> &'static str;
+    /// See [`Learner::TASKS`].
+    fn tasks(&self) -> &'static [Task];
+    /// Every setting, defaults included.
+    fn settings(&self) -> toml::Table;
+    /// See [`Learner::depends_on_units`].
+    fn depends_on_units(&self) -> bool;
+    /// See [`Learner::validate`].
+    fn validate(&self) -> Result<(), BadSetting>;
+    /// See [`Learner::idle_setting`].
+    fn idle_setting(&self) -> Option<BadSetting>;
+    /// See [`Learner::fit`].
+    fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>>;
+    /// See [`Learner::share_key`].
+    fn share_key(&self) -> Option<String>;
+    /// See [`Learner::sweep`]. `self` only names the learner, which all of `group` must be.
+    fn sweep(&self, group: &[&dyn AnyLearner], folds: &[Fold], outputs: Outputs, sink: Sink<'_>);
+}
+
+impl<L: Learner> AnyLearner for L {
+    fn name(&self) -> &'static str {
+        L::NAME
+    }
+
+    fn tasks(&self) -> &'static [Task] {
+        L::TASKS
+    }
+
+    fn settings(&self) -> toml::Table {
+        toml::Table::try_from(self).expect("a learner's settings are a TOML table")
+    }
+
+    fn depends_on_units(&self) -> bool {
+        Learner::depends_on_units(self)
+    }
+
+    fn validate(&self) -> Result<(), BadSetting> {
+        Learner::validate(self)
+    }
+
+    fn idle_setting(&self) -> Option<BadSetting> {
+        Learner::idle_setting(self)
+    }
+
+    fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>> {
+        Ok(Box::new(Learner::fit(self, context, train)?))
+    }
+
+    fn share_key(&self) -> Option<String> {
+        Learner::share_key(self)
+    }
+
+    fn sweep(&self, group: &[&dyn AnyLearner], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
+        let typed: Vec<&L> = (group.iter())
+            .map(|&member| (member as &dyn Any).downcast_ref().expect("a group has one learner"))
+            .collect();
+        <L as Learner>::sweep(&typed, folds, outputs, sink);
+    }
+}

@@ -1,0 +1,24 @@
+//! Trains and compares classic predictive learners on any GPU, or on the CPU.
+
+// Each module uses only those above it.
+pub mod base;
+
+pub mod device;
+
+pub mod ops;
+
+pub mod data;
+
+pub mod metrics;
+
+pub mod learners;
+
+pub mod pipeline;
+
+pub mod experiment;
+
+pub mod report;
+
+pub mod cli;
+
+pub use base::{Error, Result};
