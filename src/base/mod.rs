@@ -4,6 +4,7 @@ mod error;
 pub mod memory;
 mod outcome;
 pub mod random;
+pub mod split;
 mod table;
 mod view;
 

@@ -1,1 +1,3 @@
-//! To come.
+//! Terminal, CSV and JSON views of results.
+
+pub mod text;

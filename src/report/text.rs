@@ -1,0 +1,67 @@
+//! Keeps the user's text from acting as anything else in a terminal or a spreadsheet.
+
+use std::borrow::Cow;
+
+use comfy_table::{CellAlignment, Table, presets};
+
+/// `text` on one line, with what a terminal would obey written as escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        c.is_control() || reorders_text
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let shown = |c: char| if is_active(c) { c.escape_default().collect() } else { String::from(c) };
+    text.chars().map(shown).collect()
+}
+
+/// `text` as a CSV cell that a spreadsheet will not run: a would-be formula gets an apostrophe.
+///
+/// Numbers, and a lone `+` or `-`, are no formulas and stay as they are.
+pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
+    let bare = text.trim_start();
+    let is_number = bare.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_formula = bare.starts_with(['=', '+', '-', '@']) && !matches!(bare, "+" | "-");
+    if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
+}
+
+/// Lines of aligned, [`printable`] cells. The columns in `right` are aligned to the right.
+pub fn columns(
+    rows: impl IntoIterator<Item = Vec<String>>,
+    right: impl IntoIterator<Item = usize>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    for row in rows {
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for index in right {
+        if let Some(column) = table.column_mut(index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt() + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formulas_become_text() {
+        for formula in ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "-inf", "="] {
+            assert_eq!(spreadsheet_safe(formula), format!("'{formula}"));
+        }
+        for harmless in ["+", "-", "-1", "+1", "-2.5e-3", "a=b", "", "setosa"] {
+            assert_eq!(spreadsheet_safe(harmless), harmless);
+        }
+    }
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable("a\u{1b}[2J\nb"), "a\\u{1b}[2J\\nb");
+        assert_eq!(printable("größe \"1\""), "größe \"1\"");
+    }
+}

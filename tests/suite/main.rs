@@ -1,0 +1,3 @@
+//! Every integration test, in one binary to save link time.
+
+mod support;
