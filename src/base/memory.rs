@@ -1,6 +1,8 @@
 //! Large allocations.
 
-use bytemuck::Zeroable;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
 
 /// `len` zeros, on huge pages where the system offers them on request.
 ///
@@ -26,3 +28,51 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_: &mut [T]) {}
+
+/// Zeros that start on a cache line, so that no vector load straddles two.
+#[derive(Debug)]
+pub(crate) struct Aligned<T> {
+    storage: Vec<T>,
+    start: usize,
+}
+
+impl<T: Pod> Aligned<T> {
+    pub fn zeros(len: usize) -> Self {
+        // An over-aligned type would make the allocator touch every page to clear it.
+        let spare = CACHE_LINE / size_of::<T>();
+        let mut storage = zeros::<T>(len + spare);
+        let start = storage.as_ptr().align_offset(CACHE_LINE).min(spare);
+        storage.truncate(start + len);
+        Self { storage, start }
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.storage[self.start..]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..]
+    }
+}
+
+const CACHE_LINE: usize = 64;
+
+/// Starts fetching the head of `values` into the cache. The hardware follows on from there.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    const MOST_BYTES: usize = 8 * CACHE_LINE;
+    for offset in (0..size_of_val(values).min(MOST_BYTES)).step_by(CACHE_LINE) {
+        let _address = values.as_ptr().cast::<i8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0);
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! What everything stands on: errors, tables and views of them, targets and random numbers.
 
+mod archive;
 mod error;
 pub mod memory;
 mod outcome;
@@ -8,6 +9,7 @@ pub mod split;
 mod table;
 mod view;
 
+pub use archive::{Archive, Array, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use outcome::{Prediction, Target, Task};
 pub use table::{Cells, Row, SparseRows, Table};

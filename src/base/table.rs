@@ -70,6 +70,14 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// The values of the stored cells.
+    #[inline]
+    pub fn values(self) -> &'a [f32] {
+        match self {
+            Self::Dense(values) | Self::Sparse(_, values) => values,
+        }
+    }
+
     /// The stored cells as (column, value), in column order.
     #[inline]
     pub fn entries(self) -> impl Iterator<Item = (u32, f32)> + 'a {

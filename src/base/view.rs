@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Row, Table};
+use super::{Row, SparseRows, Table};
 
 /// How stored cells become the features that a learner sees.
 ///
@@ -22,6 +22,19 @@ pub struct Encoding {
     pub reach: Vec<f64>,
     /// The nominal columns, in column order.
     pub nominal: Vec<Indicators>,
+}
+
+impl Encoding {
+    /// Numeric columns taken as they are stored, with zero for a missing cell.
+    pub fn identity(columns: usize) -> Self {
+        Self {
+            fill: vec![0.0; columns],
+            shift: vec![0.0; columns],
+            scale: vec![1.0; columns],
+            reach: vec![0.0; columns],
+            nominal: Vec::new(),
+        }
+    }
 }
 
 /// The indicators of one nominal column: one for each level that the training rows have.
@@ -81,6 +94,23 @@ impl View {
     #[inline]
     pub fn row(&self, index: usize) -> Row<'_> {
         self.table.row(self.rows[index] as usize)
+    }
+
+    /// The same rows in a table of their own, which is sparse or dense as asked.
+    #[must_use]
+    pub fn copied(&self, sparse: bool) -> Self {
+        let (rows, columns) = ((0..self.len()).map(|index| self.row(index)), self.table.columns());
+        let table = if sparse {
+            let mut cells = SparseRows::default();
+            rows.for_each(|row| cells.push_row(row.entries()));
+            Table::sparse(columns, cells)
+        } else {
+            let mut cells = Vec::with_capacity(self.len() * columns);
+            let mut scratch = vec![0.0; columns];
+            rows.for_each(|row| cells.extend_from_slice(row.dense(&mut scratch)));
+            Table::dense(self.len(), columns, cells)
+        };
+        Self::whole(Arc::new(table), self.encoding.clone())
     }
 
     /// The view's rows at `indices`, in that order.

@@ -45,7 +45,7 @@ pub fn fit_encoding(
     let channels = (schema.image.filter(|_| scale == Scale::Auto))
         .map(|image| channel_summaries(schema, &own, image.channels));
     let stored: usize = match table.is_sparse() {
-        true => (rows.iter()).map(|&row| table.row(row as usize).entries().count()).sum(),
+        true => (rows.iter()).map(|&row| table.row(row as usize).values().len()).sum(),
         false => usize::MAX,
     };
     let very_sparse = (stored as f64) < VERY_SPARSE * (rows.len() * table.columns()) as f64;

@@ -1,129 +1,211 @@
-//! The CPU or one GPU. The only user of wgpu.
+//! The CPU or one GPU: typed buffers, queued work, reads, pipelines and counters.
+//! The only user of wgpu.
 
-use std::fmt;
-use std::str::FromStr;
+mod adapters;
+mod choice;
+mod commands;
+mod gpu;
+mod remembered;
+mod resident;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
+pub use adapters::{Adapter, adapters};
+pub use choice::Choice;
+pub use commands::KernelTime;
+pub(crate) use commands::{Commands, Cost, Launch};
+pub use gpu::Counters;
+pub(crate) use gpu::{Buffer, Gpu, Kernel};
 
-/// Which device the user asked for: `auto`, `cpu`, `gpu` or `gpu:N`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum Choice {
-    /// A hardware GPU where a job is large enough to gain, and otherwise the CPU.
-    #[default]
-    Auto,
-    /// The CPU alone.
-    Cpu,
-    /// The adapter with this number in `bakeoff devices`, or the best one. It may be software.
-    Gpu(Option<usize>),
-}
+const DEFAULT_MEMORY: u64 = 4 << 30;
 
-impl FromStr for Choice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let numbered = text.strip_prefix("gpu:").and_then(|number| number.parse().ok());
-        match text {
-            "auto" => Ok(Self::Auto),
-            "cpu" => Ok(Self::Cpu),
-            "gpu" => Ok(Self::Gpu(None)),
-            _ if numbered.is_some() => Ok(Self::Gpu(numbered)),
-            _ => Err(Error::input(format!(
-                "unknown device `{text}`; expected `auto`, `cpu`, `gpu` or `gpu:N`"
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Auto => f.write_str("auto"),
-            Self::Cpu => f.write_str("cpu"),
-            Self::Gpu(None) => f.write_str("gpu"),
-            Self::Gpu(Some(number)) => write!(f, "gpu:{number}"),
-        }
-    }
-}
-
-impl TryFrom<String> for Choice {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Choice> for String {
-    fn from(choice: Choice) -> Self {
-        choice.to_string()
-    }
-}
-
-/// What has been asked of the GPU so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters {
-    /// Kernel launches.
-    pub dispatches: u64,
-    /// Batches of launches handed to the driver.
-    pub submits: u64,
-    /// Waits for results.
-    pub readbacks: u64,
-    /// Bytes sent to the GPU.
-    pub bytes_uploaded: u64,
-    /// Bytes read from it.
-    pub bytes_read: u64,
-}
+/// Under `auto`, work that the CPU would finish sooner than this does not pay for starting a GPU.
+const WORTH_STARTING_SECONDS: f64 = 0.3;
+/// The same, once the GPU is running.
+const WORTH_SENDING_SECONDS: f64 = 0.01;
 
 /// The device that did some work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Description {
     /// `cpu` or `gpu`.
     pub kind: String,
-    /// The adapter's name, or the CPU's instruction set and thread count.
+    /// The adapter's name, or the CPU's architecture and thread count.
     pub name: String,
 }
 
 /// Where ops run. Cloning shares the device.
 #[derive(Clone, Debug)]
-pub struct Device {}
+pub struct Device {
+    shared: Arc<Shared>,
+    job: Arc<Job>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    /// Whether each op chooses by its size, and a failed GPU hands over to the CPU.
+    automatic: bool,
+    memory: u64,
+    /// Under `auto` this stays unset until an op is large enough.
+    gpu: OnceLock<Option<Gpu>>,
+    fallback_reason: OnceLock<String>,
+}
+
+#[derive(Debug, Default)]
+struct Job {
+    used_gpu: AtomicBool,
+    parent: Option<Arc<Job>>,
+}
 
 impl Device {
     /// The CPU alone.
     pub fn cpu() -> Self {
-        Self {}
+        Self::new(false, DEFAULT_MEMORY, None.into())
     }
 
-    /// Opens the chosen device. `memory` bounds, in bytes, the working buffers of an op.
-    pub fn open(_choice: Choice, _memory: Option<u64>) -> Result<Self> {
-        Ok(Self {})
+    /// Opens the chosen device. `memory` bounds the bytes in working buffers, and defaults to 4 GiB.
+    pub fn open(choice: Choice, memory: Option<u64>) -> Result<Self> {
+        let memory = memory.unwrap_or(DEFAULT_MEMORY);
+        Ok(match choice {
+            Choice::Auto => Self::new(true, memory, OnceLock::new()),
+            Choice::Cpu => Self::new(false, memory, None.into()),
+            Choice::Gpu(number) => Self::new(
+                false,
+                memory,
+                Some(Gpu::open(&adapters::numbered(number)?, memory)?).into(),
+            ),
+        })
+    }
+
+    fn new(automatic: bool, memory: u64, gpu: OnceLock<Option<Gpu>>) -> Self {
+        let shared = Shared { automatic, memory, gpu, fallback_reason: OnceLock::new() };
+        Self { shared: Arc::new(shared), job: Arc::default() }
     }
 
     /// The same device with a record of its own, so that [`Device::used`] speaks of one job.
     #[must_use]
     pub fn for_job(&self) -> Self {
-        Self {}
+        let job = Job { used_gpu: AtomicBool::new(false), parent: Some(self.job.clone()) };
+        Self { shared: self.shared.clone(), job: Arc::new(job) }
     }
 
     /// The GPU if an op ran on it through this handle or a job made from it, and otherwise the CPU.
     pub fn used(&self) -> Description {
-        Description { kind: "cpu".into(), name: "cpu".into() }
+        match self.running_gpu().filter(|_| self.job.used_gpu.load(Ordering::Relaxed)) {
+            Some(gpu) => Description { kind: "gpu".into(), name: gpu.adapter().name.clone() },
+            None => Description { kind: "cpu".into(), name: cpu_name() },
+        }
     }
 
     /// The bytes that working buffers may take.
     pub fn memory(&self) -> u64 {
-        1 << 30
+        self.shared.memory
     }
 
     /// What has been asked of the GPU so far.
     pub fn counters(&self) -> Counters {
-        Counters::default()
+        self.running_gpu().map(Gpu::counters).unwrap_or_default()
     }
 
     /// Why `auto` gave up the GPU and went on with the CPU, if it did.
     pub fn fallback_reason(&self) -> Option<String> {
-        None
+        self.shared.fallback_reason.get().cloned()
+    }
+
+    /// Runs `work`, timing each kernel that it launches on the GPU's own clock. The list is empty
+    /// without a running GPU that has one.
+    pub fn profile<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<KernelTime>) {
+        let Some(gpu) = self.running_gpu() else { return (work(), Vec::new()) };
+        *lock(&gpu.profile) = Some(Vec::new());
+        (work(), lock(&gpu.profile).take().unwrap_or_default())
+    }
+
+    /// Runs an op's GPU body, unless the op should run on the CPU, which `None` tells it to do.
+    /// The body may decline in the same way. `cpu_seconds` is the op's guess at its CPU time.
+    pub(crate) fn offload<T>(
+        &self,
+        cpu_seconds: f64,
+        body: impl FnOnce(&Gpu) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let Some(gpu) = self.gpu_for(cpu_seconds) else { return Ok(None) };
+        // wgpu reports some device errors by panicking.
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(gpu)))
+            .unwrap_or_else(|_| Err(gpu.fail("the driver stopped answering")));
+        match outcome {
+            Ok(Some(_)) => std::iter::successors(Some(&self.job), |job| job.parent.as_ref())
+                .for_each(|job| job.used_gpu.store(true, Ordering::Relaxed)),
+            Err(error) if self.shared.automatic && error.kind() == ErrorKind::Gpu => {
+                self.give_up(&error);
+                return Ok(None);
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    fn gpu_for(&self, cpu_seconds: f64) -> Option<&Gpu> {
+        let Shared { automatic, memory, gpu, fallback_reason } = &*self.shared;
+        let worthwhile =
+            if gpu.get().is_some() { WORTH_SENDING_SECONDS } else { WORTH_STARTING_SECONDS };
+        if *automatic && (cpu_seconds < worthwhile || fallback_reason.get().is_some()) {
+            return None;
+        }
+        let start = || {
+            Gpu::open(&adapters::hardware()?, *memory).inspect_err(|error| self.give_up(error)).ok()
+        };
+        gpu.get_or_init(start).as_ref()
+    }
+
+    fn give_up(&self, error: &Error) {
+        self.shared.fallback_reason.get_or_init(|| error.to_string());
+    }
+
+    fn running_gpu(&self) -> Option<&Gpu> {
+        self.shared.gpu.get()?.as_ref()
     }
 }
+
+/// The CPU as results and `bakeoff devices` name it.
+pub fn cpu_name() -> String {
+    match rayon::current_num_threads() {
+        1 => format!("{}, 1 thread", std::env::consts::ARCH),
+        threads => format!("{}, {threads} threads", std::env::consts::ARCH),
+    }
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A GPU for a test. Without an adapter it says that the test is skipped, or panics if
+/// `BAKEOFF_REQUIRE_GPU=1`.
+#[doc(hidden)]
+pub fn for_tests() -> Option<Device> {
+    for_tests_within(DEFAULT_MEMORY)
+}
+
+/// [`for_tests`] under a memory bound, which makes ops work in chunks.
+#[doc(hidden)]
+pub fn for_tests_within(memory: u64) -> Option<Device> {
+    use std::io::Write;
+    let skip = |error: &Error| {
+        let required = std::env::var_os("BAKEOFF_REQUIRE_GPU").is_some_and(|value| value == "1");
+        assert!(!required, "BAKEOFF_REQUIRE_GPU=1, but {error}");
+        // The test harness would swallow `eprintln!`.
+        let test = std::thread::current();
+        let _ = writeln!(
+            std::io::stderr(),
+            "skipped the GPU in {}: {error}",
+            test.name().unwrap_or("a test")
+        );
+    };
+    Device::open(Choice::Gpu(None), Some(memory)).inspect_err(skip).ok()
+}
+
+#[cfg(test)]
+mod tests;

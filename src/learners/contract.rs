@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Prediction, Result, Target, Task, View};
+use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
 use crate::data::Schema;
 use crate::device::Device;
 
@@ -46,6 +46,15 @@ pub struct Fold {
     pub train: Examples,
     /// The rows to predict, under the training rows' encoding.
     pub test: View,
+}
+
+/// What a saved model was fitted under. The two agree with each other.
+#[derive(Clone, Debug)]
+pub struct Loading {
+    /// What the columns mean.
+    pub schema: Arc<Schema>,
+    /// The training rows' encoding.
+    pub encoding: Arc<Encoding>,
 }
 
 /// What a prediction must hold besides the class or value, which never depends on this.
@@ -113,6 +122,9 @@ pub trait Learner:
     /// Fits a model. An error fails this candidate alone.
     fn fit(&self, context: &Context, train: &Examples) -> Result<Self::Model>;
 
+    /// Rebuilds the model that [`Model::save`] stored, refusing anything that it could not have.
+    fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Self::Model>;
+
     /// Candidates with equal keys are swept together. `None` shares nothing.
     fn share_key(&self) -> Option<String> {
         None
@@ -142,4 +154,7 @@ fn fit_and_predict(learner: &impl Learner, fold: &Fold, outputs: Outputs) -> Res
 pub trait Model: Debug + Send + Sync + 'static {
     /// Answers for the rows of `x`, which has the training rows' encoding.
     fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction>;
+
+    /// Stores what was learned. The settings, schema and encoding are stored by the caller.
+    fn save(&self, archive: &mut Archive);
 }

@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::fmt::Debug;
 
-use super::{BadSetting, Context, Examples, Fold, Learner, Model, Outputs, Sink};
-use crate::base::{Result, Task};
+use super::{BadSetting, Context, Examples, Fold, Learner, Loading, Model, Outputs, Sink};
+use crate::base::{Archive, Result, Task};
 
 /// Any [`Learner`]. Each method is that trait's item of the same name.
 pub trait AnyLearner: Any + Debug + Send + Sync {
@@ -22,6 +22,8 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn idle_setting(&self) -> Option<BadSetting>;
     /// See [`Learner::fit`].
     fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>>;
+    /// See [`Learner::load`].
+    fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>>;
     /// See [`Learner::share_key`].
     fn share_key(&self) -> Option<String>;
     /// See [`Learner::sweep`]. `self` only names the learner, which all of `group` must be.
@@ -55,6 +57,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>> {
         Ok(Box::new(Learner::fit(self, context, train)?))
+    }
+
+    fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>> {
+        Ok(Box::new(Learner::load(self, archive, loading)?))
     }
 
     fn share_key(&self) -> Option<String> {

@@ -3,8 +3,9 @@
 mod contract;
 mod erased;
 pub mod knn;
+mod stored_rows;
 
 pub use contract::{
-    BadSetting, Context, Examples, Fitted, Fold, Learner, Model, Outputs, Seconds, Sink,
+    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds, Sink,
 };
 pub use erased::AnyLearner;

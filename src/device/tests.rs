@@ -1,0 +1,104 @@
+use super::*;
+
+const DOUBLE: &str = "
+    var<immediate> count: u32;
+    @group(0) @binding(0) var<storage, read_write> values: array<u32>;
+    @compute @workgroup_size(8) fn main(@builtin(global_invocation_id) id: vec3u) {
+        if id.x < count { values[id.x] *= 2u; }
+    }";
+
+/// Doubles the first three, then the first two, of four numbers.
+fn double_twice(gpu: &Gpu) -> Result<Option<Vec<u32>>> {
+    let (kernel, values) = (&gpu.kernel("double", || DOUBLE.into())?, gpu.upload(&[1u32, 2, 3, 4]));
+    let mut commands = Commands::new(gpu);
+    for parameters in [3u32, 2] {
+        let buffers = &[values.bind()];
+        commands.launch(&Launch {
+            kernel,
+            buffers,
+            parameters,
+            workgroups: [1, 1],
+            cost: Cost::default(),
+        })?;
+    }
+    commands.read(&values, 4).map(Some)
+}
+
+/// `auto` as it is once it has started a GPU, which here may be a software one.
+fn automatic() -> Option<Device> {
+    for_tests()?;
+    let gpu = Gpu::open(&adapters()[0], DEFAULT_MEMORY).unwrap();
+    Some(Device::new(true, DEFAULT_MEMORY, Some(gpu).into()))
+}
+
+#[test]
+fn launches_queue_up_in_one_submit_with_their_own_parameters() {
+    let Some(device) = for_tests() else { return };
+    let (job, idle) = (device.for_job(), device.for_job());
+    assert_eq!(job.offload(0.0, double_twice).unwrap().unwrap(), [4, 8, 6, 4]);
+    let expected =
+        Counters { dispatches: 2, submits: 1, readbacks: 1, bytes_uploaded: 16, bytes_read: 16 };
+    assert_eq!(device.counters(), expected);
+    assert_eq!([&device, &job, &idle].map(|device| device.used().kind), ["gpu", "gpu", "cpu"]);
+}
+
+#[test]
+fn profiling_counts_each_kernel_and_changes_no_result() {
+    let Some(device) = for_tests() else { return };
+    let (result, times) = device.profile(|| device.offload(0.0, double_twice));
+    assert_eq!(result.unwrap().unwrap(), [4, 8, 6, 4]);
+    assert!(times.iter().all(|time| time.name == "double" && time.launches == 2));
+}
+
+#[test]
+fn auto_starts_no_gpu_for_small_work_and_never_a_software_one() {
+    let device = Device::open(Choice::Auto, None).unwrap();
+    assert_eq!(device.offload(0.001, double_twice).unwrap(), None);
+    assert!(device.shared.gpu.get().is_none());
+    let has_hardware = adapters().iter().any(|adapter| !adapter.is_software());
+    assert_eq!(device.offload(100.0, double_twice).unwrap().is_some(), has_hardware);
+}
+
+#[test]
+fn auto_hands_over_to_the_cpu_when_the_gpu_is_lost() {
+    let Some(device) = automatic() else { return };
+    assert!(device.offload(1.0, double_twice).unwrap().is_some());
+    device.running_gpu().unwrap().device.destroy();
+    assert_eq!(device.offload(1.0, double_twice).unwrap(), None);
+    assert!(device.fallback_reason().unwrap().contains("failed"));
+    assert_eq!(
+        device.offload(1.0, |_| -> Result<Option<()>> { Err(Error::failed("asked again")) }),
+        Ok(None)
+    );
+}
+
+#[test]
+fn auto_survives_a_driver_that_panics() {
+    let Some(device) = automatic() else { return };
+    assert_eq!(
+        device.offload(1.0, |_| -> Result<Option<()>> { panic!("as `poll` may") }),
+        Ok(None)
+    );
+    assert!(device.fallback_reason().is_some());
+}
+
+#[test]
+fn a_chosen_gpu_that_is_lost_is_an_error() {
+    let Some(device) = for_tests() else { return };
+    device.running_gpu().unwrap().device.destroy();
+    assert_eq!(device.offload(0.0, double_twice).unwrap_err().kind(), ErrorKind::Gpu);
+}
+
+#[test]
+fn a_measurement_is_made_once_and_a_damaged_record_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let ask = |answer: u32| {
+        let device = for_tests()?;
+        device.running_gpu()?.remembered_in(Some(folder.path()), "question", || Ok(answer)).ok()
+    };
+    let Some(first) = ask(1) else { return };
+    assert_eq!((first, ask(2)), (1, Some(1)));
+    let record = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap();
+    std::fs::write(record.path(), "{").unwrap();
+    assert_eq!((ask(3), ask(4)), (Some(3), Some(3)));
+}

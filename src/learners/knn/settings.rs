@@ -1,0 +1,146 @@
+//! The settings of k-nearest neighbours.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Unexpected, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::base::{Error, Result};
+use crate::ops::Metric;
+
+/// k-nearest neighbours: the nearest training rows vote on the class, or average their targets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Knn {
+    /// How many neighbours have a say: a number, or `all`.
+    pub k: Count,
+    /// How distance is measured.
+    pub metric: MetricName,
+    /// The power of the `minkowski` metric, from 1 to `inf`. It is 2 unless given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p: Option<f64>,
+    /// How much say each neighbour has.
+    pub weights: Weighting,
+}
+
+/// How distance is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MetricName {
+    /// The straight line.
+    #[default]
+    Euclidean,
+    /// The sum of the differences.
+    Manhattan,
+    /// The largest difference.
+    Chebyshev,
+    /// The `p`th root of the summed `p`th powers of the differences.
+    Minkowski,
+    /// One minus the cosine of the angle between the rows.
+    Cosine,
+}
+
+/// How much say each neighbour has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Weighting {
+    /// The same for all.
+    #[default]
+    Uniform,
+    /// One over its distance. Neighbours at distance zero share all the say.
+    Distance,
+}
+
+/// How many neighbours have a say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    /// This many.
+    Nearest(NonZeroUsize),
+    /// Every training row.
+    All,
+}
+
+impl Knn {
+    pub(super) fn distance(&self) -> Metric {
+        match self.metric {
+            MetricName::Euclidean => Metric::Euclidean,
+            MetricName::Manhattan => Metric::Manhattan,
+            MetricName::Chebyshev => Metric::Chebyshev,
+            MetricName::Minkowski => Metric::Minkowski(self.p.unwrap_or(2.0)).simplified(),
+            MetricName::Cosine => Metric::Cosine,
+        }
+    }
+}
+
+impl Count {
+    pub(super) fn among(self, rows: usize) -> Result<usize> {
+        match self {
+            Self::All => Ok(rows),
+            Self::Nearest(k) if k.get() <= rows => Ok(k.get()),
+            Self::Nearest(k) => Err(Error::input(format!(
+                "k = {k} is more than the {rows} training rows; lower `k`, or use k = \"all\""
+            ))),
+        }
+    }
+}
+
+impl Default for Count {
+    fn default() -> Self {
+        Self::Nearest(const { NonZeroUsize::new(5).unwrap() })
+    }
+}
+
+impl Serialize for Count {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Nearest(k) => k.serialize(serializer),
+            Self::All => serializer.serialize_str("all"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(CountVisitor)
+    }
+}
+
+struct CountVisitor;
+
+impl Visitor<'_> for CountVisitor {
+    type Value = Count;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a whole number from 1 up, or \"all\"")
+    }
+
+    fn visit_i64<E: de::Error>(self, k: i64) -> Result<Count, E> {
+        let count = usize::try_from(k).ok().and_then(NonZeroUsize::new);
+        count.map(Count::Nearest).ok_or_else(|| E::invalid_value(Unexpected::Signed(k), &self))
+    }
+
+    fn visit_u64<E: de::Error>(self, k: u64) -> Result<Count, E> {
+        self.visit_i64(k.try_into().unwrap_or(i64::MAX))
+    }
+
+    fn visit_str<E: de::Error>(self, word: &str) -> Result<Count, E> {
+        (word == "all")
+            .then_some(Count::All)
+            .ok_or_else(|| E::invalid_value(Unexpected::Str(word), &self))
+    }
+}
+
+impl JsonSchema for Count {
+    fn schema_name() -> Cow<'static, str> {
+        "Count".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "anyOf": [{ "type": "integer", "minimum": 1 }, { "type": "string", "const": "all" }]
+        })
+    }
+}
