@@ -91,7 +91,7 @@ impl Job<'_> {
             for q in 0..Q {
                 queries[q] = &self.queries[chosen[q] as usize * width..][..width];
             }
-            for first in (0..PANEL).step_by(V * lanes) {
+            for first in (0..PANEL / (V * lanes)).map(|tile| tile * V * lanes) {
                 let mut strips = [strip(self.panel, width, 0); V];
                 for v in 0..V {
                     strips[v] = strip(self.panel, width, first + v * lanes);
@@ -101,7 +101,7 @@ impl Job<'_> {
                     for v in 0..V {
                         let rows = S::f32s::from_slice(
                             simd,
-                            &strips[v][column][v * lanes % STRIP..][..lanes],
+                            &strips[v][column][(first + v * lanes) % STRIP..][..lanes],
                         );
                         for q in 0..Q {
                             sums[q][v] = norm.step(simd, sums[q][v], rows - queries[q][column]);

@@ -133,7 +133,7 @@ impl Job<'_> {
                 queries[q] = &self.query_words[chosen[q] as usize * words..][..words];
                 coded[q] = &self.queries[chosen[q] as usize];
             }
-            for first in (0..PANEL).step_by(V * lanes) {
+            for first in (0..PANEL / (V * lanes)).map(|tile| tile * V * lanes) {
                 let mut strips = [strip(panel, words, 0); V];
                 for v in 0..V {
                     strips[v] = strip(panel, words, first + v * lanes);
@@ -148,7 +148,7 @@ impl Job<'_> {
                     for v in 0..V {
                         rows[v] = S::i32s::from_slice(
                             simd,
-                            &strips[v][word][v * lanes % STRIP..][..lanes],
+                            &strips[v][word][(first + v * lanes) % STRIP..][..lanes],
                         );
                     }
                     for q in 0..Q {
