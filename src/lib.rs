@@ -11,6 +11,8 @@ pub mod data;
 
 pub mod metrics;
 
+pub mod solvers;
+
 pub mod learners;
 
 pub mod pipeline;

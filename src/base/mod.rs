@@ -2,6 +2,7 @@
 
 mod archive;
 mod error;
+mod features;
 pub mod memory;
 mod outcome;
 pub mod random;
@@ -11,6 +12,7 @@ mod view;
 
 pub use archive::{Archive, Array, Element};
 pub use error::{Error, ErrorKind, Result};
+pub use features::{FeatureSource, Features};
 pub use outcome::{Prediction, Target, Task};
 pub use table::{Cells, Row, SparseRows, Table};
 pub use view::{Encoding, Indicators, View};

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Section;
 use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
 use crate::data::Schema;
 use crate::device::Device;
@@ -80,6 +81,8 @@ pub struct Fitted {
     pub prediction: Prediction,
     /// What they took.
     pub seconds: Seconds,
+    /// See [`Model::unconverged`].
+    pub unconverged: Option<String>,
 }
 
 /// Takes `(fold, candidate, result)` from a sweep: once for each pair, in any order.
@@ -147,7 +150,7 @@ fn fit_and_predict(learner: &impl Learner, fold: &Fold, outputs: Outputs) -> Res
     let fit = start.elapsed().as_secs_f64();
     let prediction = model.predict(&fold.context.device, &fold.test, outputs)?;
     let predict = start.elapsed().as_secs_f64() - fit;
-    Ok(Fitted { prediction, seconds: Seconds { fit, predict } })
+    Ok(Fitted { prediction, seconds: Seconds { fit, predict }, unconverged: model.unconverged() })
 }
 
 /// A fitted model. Predicting never changes it, and a row's answer never depends on other rows.
@@ -157,4 +160,12 @@ pub trait Model: Debug + Send + Sync + 'static {
 
     /// Stores what was learned. The settings, schema and encoding are stored by the caller.
     fn save(&self, archive: &mut Archive);
+
+    /// What was learned, in the user's names and units.
+    fn explain(&self, under: &Loading) -> Vec<Section>;
+
+    /// Why the fit stopped short of its optimum, if it did. Such a model is scored, and flagged.
+    fn unconverged(&self) -> Option<String> {
+        None
+    }
 }

@@ -2,6 +2,7 @@
 
 mod contract;
 mod erased;
+mod explanation;
 pub mod knn;
 mod stored_rows;
 
@@ -9,3 +10,4 @@ pub use contract::{
     BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds, Sink,
 };
 pub use erased::AnyLearner;
+pub use explanation::{Body, Cell, Section};

@@ -17,7 +17,8 @@ use vote::{Rule, Voters};
 
 use super::stored_rows::{load_rows, load_target, save_rows, save_target};
 use super::{
-    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds, Sink,
+    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds,
+    Section, Sink,
 };
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
@@ -121,7 +122,7 @@ fn sweep_fold(
         Ok(predictions) => {
             let seconds = Seconds { fit, predict: share() - fit };
             for (candidate, prediction) in candidates.into_iter().zip(predictions) {
-                report(candidate, Ok(Fitted { prediction, seconds }));
+                report(candidate, Ok(Fitted { prediction, seconds, unconverged: None }));
             }
         }
         Err(error) => {
@@ -159,6 +160,11 @@ impl KnnModel {
 impl Model for KnnModel {
     fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction> {
         Ok(self.predict_each(&[self.rule], device, x, outputs)?.remove(0))
+    }
+
+    fn explain(&self, _: &Loading) -> Vec<Section> {
+        let facts = [("stored rows", self.x.len()), ("neighbours", self.rule.k)];
+        vec![Section::facts("Nearest neighbours", facts.map(|(name, count)| (name, count.into())))]
     }
 
     fn save(&self, archive: &mut Archive) {

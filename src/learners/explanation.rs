@@ -1,0 +1,61 @@
+//! What a model has learned, as data that the report module lays out.
+
+/// One titled part of a model's explanation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Section {
+    /// What the part shows.
+    pub title: String,
+    /// The part itself.
+    pub body: Body,
+}
+
+/// The content of a [`Section`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    /// Rows of cells, under column headings unless those are empty.
+    Table {
+        /// One per column.
+        headings: Vec<String>,
+        /// The rows.
+        rows: Vec<Vec<Cell>>,
+    },
+    /// Lines of text.
+    Lines(Vec<String>),
+}
+
+/// One entry of a table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    /// Words, which may be the user's.
+    Text(String),
+    /// A measured number.
+    Number(f64),
+    /// A whole number.
+    Count(usize),
+}
+
+impl Section {
+    /// A list of named values.
+    pub fn facts<'a>(title: &str, facts: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
+        let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect();
+        Self { title: title.into(), body: Body::Table { headings: Vec::new(), rows } }
+    }
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<f64> for Cell {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<usize> for Cell {
+    fn from(count: usize) -> Self {
+        Self::Count(count)
+    }
+}

@@ -1,0 +1,1 @@
+//! Numerical cores, one of each. Learners are thin formulations over them.
