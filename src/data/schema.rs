@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::DateOrder;
+
 /// The input columns of a data set, and its target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
@@ -13,6 +15,26 @@ pub struct Schema {
     pub target: String,
     /// What the target holds.
     pub outcome: Outcome,
+    /// How the training file was laid out and spelled.
+    pub reading: Reading,
+}
+
+/// What a training file settled, for later files that leave it open.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    /// Whether the columns had no names of their own.
+    pub(super) unnamed: bool,
+    /// The positions of the file's columns that are not inputs, ascending.
+    pub(super) unused: Vec<usize>,
+    /// The target's position, if it is one of `unused`.
+    pub(super) target_position: Option<usize>,
+    /// Whether a LIBSVM file counted its columns from zero.
+    pub(super) zero_based: bool,
+    pub(super) decimal: Option<char>,
+    pub(super) date_order: Option<DateOrder>,
+    /// The user's own spellings of a missing value.
+    pub(super) missing: Vec<String>,
 }
 
 /// One input column.
