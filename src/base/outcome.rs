@@ -7,6 +7,8 @@ use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Error, Result};
+
 /// The kind of target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -87,6 +89,17 @@ pub enum Prediction {
 }
 
 impl Prediction {
+    /// Refuses a prediction that holds NaN or an infinity, so that none is scored or written.
+    pub fn check_finite(&self) -> Result<()> {
+        let is_finite = match self {
+            Self::Classes { probabilities, .. } => {
+                probabilities.iter().flatten().all(|probability| probability.is_finite())
+            }
+            Self::Values(values) => values.iter().all(|value| value.is_finite()),
+        };
+        is_finite.then_some(()).ok_or_else(|| Error::failed("a prediction is not a finite number"))
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         match self {

@@ -1,1 +1,229 @@
-//! To come.
+//! Scores from predictions, with row weights. The conventions are scikit-learn's.
+//!
+//! Whether a metric is defined on some rows depends on their true outcomes alone, never on the
+//! predictions, so every model is scored on the same folds in the same way.
+
+mod confusion;
+mod ranking;
+mod regression;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{ArrayView2, s};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::confusion::Confusion;
+use crate::base::{Prediction, Target, Task};
+use crate::data::Outcome;
+
+/// A measure of how good predictions are.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Metric {
+    /// The share of rows predicted rightly.
+    Accuracy,
+    /// The mean of the classes' recalls.
+    BalancedAccuracy,
+    /// The share of predicted positives that are positive.
+    Precision,
+    /// The share of positives that are found.
+    Recall,
+    /// The share of negatives that are predicted negative.
+    Specificity,
+    /// The share of predicted negatives that are negative.
+    Npv,
+    /// The share of negatives that are predicted positive.
+    Fpr,
+    /// The share of positives that are missed.
+    Fnr,
+    /// The harmonic mean of precision and recall.
+    F1,
+    /// Matthews' correlation coefficient.
+    Mcc,
+    /// Cohen's kappa.
+    Kappa,
+    /// The area under the ROC curve.
+    Auc,
+    /// The mean of the precisions at which the positives are found.
+    AveragePrecision,
+    /// The mean of minus the natural logarithm of the true class's probability.
+    LogLoss,
+    /// The mean squared error of the probabilities.
+    Brier,
+    /// The root of the mean squared error.
+    Rmse,
+    /// The mean absolute error.
+    Mae,
+    /// The share of the target's variance that is explained.
+    R2,
+}
+
+impl Metric {
+    /// The metrics used when none are chosen.
+    pub fn defaults(task: Task) -> Vec<Self> {
+        match task {
+            Task::Classification => vec![Self::Accuracy, Self::BalancedAccuracy, Self::F1],
+            Task::Regression => vec![Self::Rmse, Self::Mae, Self::R2],
+        }
+    }
+
+    /// The kind of target that it scores.
+    pub fn task(self) -> Task {
+        match self {
+            Self::Rmse | Self::Mae | Self::R2 => Task::Regression,
+            _ => Task::Classification,
+        }
+    }
+
+    /// Whether it scores probabilities rather than classes or values.
+    pub fn needs_probabilities(self) -> bool {
+        matches!(self, Self::Auc | Self::AveragePrecision | Self::LogLoss | Self::Brier)
+    }
+
+    /// Whether a better model has a lower score.
+    pub fn lower_is_better(self) -> bool {
+        matches!(self, Self::Fpr | Self::Fnr | Self::LogLoss | Self::Brier | Self::Rmse | Self::Mae)
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What predictions are scored against.
+#[derive(Clone, Debug)]
+pub struct Truth {
+    /// Each row's outcome.
+    pub y: Target,
+    /// Each row's weight.
+    pub weights: Option<Arc<[f64]>>,
+    /// The class that counts as positive when there are two. With more, each takes its turn and
+    /// the scores are averaged.
+    pub positive: u32,
+}
+
+impl Truth {
+    /// Outcomes with their weights, under what the schema says of the target.
+    pub fn new(y: Target, weights: Option<Arc<[f64]>>, outcome: &Outcome) -> Self {
+        let positive = match outcome {
+            Outcome::Classes { positive, .. } => *positive,
+            Outcome::Values => 0,
+        };
+        Self { y, weights, positive }
+    }
+
+    /// Each metric on `rows` of the truth and of `prediction`, or `None` where it is undefined.
+    ///
+    /// # Panics
+    /// If `prediction` is of another task, or lacks probabilities that a metric needs.
+    pub fn score(
+        &self,
+        metrics: &[Metric],
+        prediction: &Prediction,
+        rows: Range<usize>,
+    ) -> Vec<Option<f64>> {
+        let weights = Weights(self.weights.as_ref().map(|weights| &weights[rows.clone()]));
+        if weights.0.is_some_and(|weights| weights.iter().all(|&weight| weight == 0.0)) {
+            return vec![None; metrics.len()];
+        }
+        match (&self.y, prediction) {
+            (Target::Values(truth), Prediction::Values(values)) => {
+                let (truth, values) = (&truth[rows.clone()], &values[rows]);
+                metrics.iter().map(|&m| regression::score(m, truth, values, weights)).collect()
+            }
+            (
+                Target::Classes { labels, count },
+                Prediction::Classes { labels: said, probabilities },
+            ) => {
+                let truth = &labels[rows.clone()];
+                let positive = (*count == 2).then_some(self.positive as usize);
+                let confusion =
+                    Confusion::new(truth, &said[rows.clone()], weights, *count, positive);
+                let scored = |&metric: &Metric| {
+                    if !metric.needs_probabilities() {
+                        return confusion.score(metric);
+                    }
+                    let all = probabilities.as_ref().expect("probabilities were asked for");
+                    let probabilities = all.slice(s![rows.clone(), ..]);
+                    let present = confusion.true_classes().collect();
+                    Soft { truth, probabilities, weights, positive, present }.score(metric)
+                };
+                metrics.iter().map(scored).collect()
+            }
+            _ => panic!("the prediction is of another task than the truth"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Weights<'a>(Option<&'a [f64]>);
+
+impl Weights<'_> {
+    fn of(self, row: usize) -> f64 {
+        self.0.map_or(1.0, |weights| weights[row])
+    }
+
+    /// The weighted mean of one value per row.
+    fn mean(self, values: impl Iterator<Item = f64>) -> f64 {
+        let (mut sum, mut total) = (0.0, 0.0);
+        for (row, value) in values.enumerate() {
+            sum += self.of(row) * value;
+            total += self.of(row);
+        }
+        sum / total
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    Weights(None).mean(values)
+}
+
+/// Predicted probabilities beside the true classes.
+struct Soft<'a> {
+    truth: &'a [u32],
+    probabilities: ArrayView2<'a, f64>,
+    weights: Weights<'a>,
+    positive: Option<usize>,
+    /// The classes that the truth has.
+    present: Vec<usize>,
+}
+
+impl Soft<'_> {
+    fn score(&self, metric: Metric) -> Option<f64> {
+        let rows = self.truth.iter().map(|&class| class as usize).zip(self.probabilities.rows());
+        match metric {
+            Metric::LogLoss => {
+                let loss = rows.map(|(class, p)| p[class].clamp(f64::EPSILON, 1.0).recip().ln());
+                Some(self.weights.mean(loss))
+            }
+            Metric::Brier => {
+                let squares = rows.map(|(class, p)| {
+                    let gap = |(other, p): (usize, &f64)| (p - f64::from(other == class)).powi(2);
+                    p.iter().enumerate().map(gap).sum()
+                });
+                // With two classes the custom is to count the error once, not once for each.
+                Some(self.weights.mean(squares) * if self.positive.is_some() { 0.5 } else { 1.0 })
+            }
+            _ if self.present.len() < 2 => None,
+            _ => {
+                let classes = self.positive.as_ref().map_or(&*self.present, std::slice::from_ref);
+                Some(mean(classes.iter().map(|&class| {
+                    let scores = self.probabilities.column(class);
+                    let steps = ranking::steps(scores, self.truth, class as u32, self.weights);
+                    match metric {
+                        Metric::Auc => ranking::auc(&steps),
+                        _ => ranking::average_precision(&steps),
+                    }
+                })))
+            }
+        }
+    }
+}
