@@ -24,3 +24,6 @@ pub mod report;
 pub mod cli;
 
 pub use base::{Error, Result};
+pub use device::Device;
+pub use metrics::Metric;
+pub use pipeline::{TrainedModel, Trainer};

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::base::{Error, Result};
+use crate::device::Device;
 use crate::report::text::printable;
 
 /// Writes a result. A reader that has gone away, as `head` does, is no error.
@@ -23,17 +24,23 @@ pub fn print_bytes(bytes: &[u8]) -> Result<bool> {
 
 /// Tells the user something that is not a result.
 pub fn notice(text: &str) {
-    aside(&format!("note: {}", printable(text)));
+    aside(&format!("note: {text}"));
+}
+
+/// Says so if `auto` had to give up the GPU.
+pub fn fallback(device: &Device) {
+    if let Some(reason) = device.fallback_reason() {
+        notice(&format!("the work was finished on the CPU: {reason}"));
+    }
 }
 
 /// Reports the error that ends a command.
 pub fn error(error: &Error) {
-    let lines: Vec<_> =
-        error.to_string().lines().map(|line| printable(line).into_owned()).collect();
-    aside(&format!("error: {}", lines.join("\n")));
+    format!("error: {error}").lines().for_each(aside);
 }
 
-fn aside(line: &str) {
+/// Writes one line to standard error.
+pub fn aside(line: &str) {
     // With standard error gone there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }

@@ -2,6 +2,9 @@
 
 mod compute;
 mod console;
+mod learners;
+mod models;
+mod run;
 
 use std::process::ExitCode;
 
@@ -18,11 +21,28 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Runs an experiment: fits and scores every model on every data set
+    Run(run::Run),
+    /// Fits one learner on all rows and saves the model
+    Train(models::Train),
+    /// Writes a saved model's prediction for each row, as CSV
+    Predict(models::Predict),
+    /// Scores a saved model on rows whose target is known
+    Evaluate(models::Evaluate),
+    /// Lists the learners, or one learner's settings with their defaults
+    Learners(learners::Learners),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Run(command) => command.run(),
+            Self::Train(command) => command.run(),
+            Self::Predict(command) => command.run(),
+            Self::Evaluate(command) => command.run(),
+            Self::Learners(command) => command.run(),
+        }
     }
 }
 

@@ -1,3 +1,7 @@
 //! Terminal, CSV and JSON views of results.
 
+pub mod files;
+pub mod learners;
+pub mod predictions;
+pub mod terminal;
 pub mod text;

@@ -27,6 +27,20 @@ pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
     if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
 }
 
+/// Settings as `k=5 weights=distance`.
+pub fn settings_line(settings: &serde_json::Map<String, serde_json::Value>) -> String {
+    let pair = |(key, value): (&String, &serde_json::Value)| match value.as_str() {
+        Some(word) => format!("{key}={word}"),
+        None => format!("{key}={value}"),
+    };
+    settings.iter().map(pair).collect::<Vec<_>>().join(" ")
+}
+
+/// `count` with its noun, as in `1 fold` or `2 folds`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Lines of aligned, [`printable`] cells. The columns in `right` are aligned to the right.
 pub fn columns(
     rows: impl IntoIterator<Item = Vec<String>>,

@@ -66,3 +66,24 @@ impl Ended {
         }
     }
 }
+
+/// Property tests that try the same `cases` on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Whether tests should write the files that they otherwise check.
+pub fn is_updating() -> bool {
+    std::env::var_os("BAKEOFF_UPDATE").is_some()
+}

@@ -1,0 +1,102 @@
+//! `bakeoff run`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::compute::Compute;
+use super::console;
+use crate::base::Result;
+use crate::experiment::{Experiment, Folder, Plan, Progress};
+use crate::report::text::printable;
+use crate::report::{files, terminal};
+
+/// The exit status of a run that finished although some candidates failed.
+const SOME_FAILED: u8 = 3;
+
+#[derive(Args)]
+pub struct Run {
+    /// The experiment file
+    #[arg(value_name = "EXPERIMENT.toml")]
+    experiment: PathBuf,
+    /// The folder for the results [default: results/NAME, after the experiment file]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Checks the file and the data and prints the plan, but fits and writes nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    compute: Compute,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut experiment = Experiment::read(&self.experiment)?;
+        experiment.device = self.compute.device.unwrap_or(experiment.device);
+        let resolved = experiment.resolved()?;
+        let device = self.compute.open(experiment.device)?;
+        let plan = Plan::new(&experiment, device.memory())?;
+        for data in plan.data.iter().map(|data| &data.summary) {
+            data.notices.iter().for_each(|text| console::notice(&format!("{}: {text}", data.name)));
+        }
+        if self.dry_run {
+            console::print(&terminal::plan(&plan))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        let name = self.experiment.file_stem().unwrap_or_default();
+        let out = self.out.unwrap_or_else(|| Path::new("results").join(name));
+        let folder = Folder::open(&out, plan.files().chain(files::NAMES))?;
+        let bar = Bar::new(plan.work());
+        let summary = plan.run(&device, &folder, &bar)?;
+        drop(bar);
+        // The ranking is shown even if the disk then turns out to be full.
+        let shown = console::print(&terminal::ranking(&summary));
+        files::write(&folder, &summary, &resolved)?;
+        folder.commit()?;
+        shown?;
+
+        console::fallback(&device);
+        let (seconds, place) = (summary.seconds.total, &summary.device.name);
+        console::aside(&format!(
+            "Took {seconds:.2} s on {place}. Results are in {}",
+            out.display()
+        ));
+        Ok(if summary.has_failures() { ExitCode::from(SOME_FAILED) } else { ExitCode::SUCCESS })
+    }
+}
+
+/// A progress bar on standard error, if that is a terminal.
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn new(work: u64) -> Self {
+        let style = ProgressStyle::with_template(
+            "{bar:30} {percent:>3}% {elapsed}, {eta} left  {wide_msg}",
+        );
+        let bar = ProgressBar::new(work)
+            .with_style(style.expect("the template is sound"))
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Self(bar)
+    }
+}
+
+impl Progress for Bar {
+    fn start(&self, data: &str, model: &str) {
+        self.0.set_message(printable(&format!("{data}: {model}")).into_owned());
+    }
+
+    fn advance(&self, work: u64) {
+        self.0.inc(work);
+    }
+
+    fn notice(&self, data: &str, text: &str) {
+        self.0.suspend(|| console::notice(&format!("{data}: {text}")));
+    }
+}

@@ -1,0 +1,140 @@
+//! The experiment file.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::Document;
+use super::{Candidate, Evaluation, ModelTable};
+use crate::base::{Error, ErrorKind, Result};
+use crate::data::Source;
+use crate::device::Choice;
+use crate::pipeline::keys::{self, Fault};
+
+/// The file as it is written.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    seed: Option<u64>,
+    #[serde(default)]
+    device: Choice,
+    #[serde(default)]
+    data: Vec<Source>,
+    #[serde(default)]
+    evaluation: Evaluation,
+    #[serde(default)]
+    model: Vec<toml::Table>,
+}
+
+/// A checked experiment file. No data has been read yet.
+#[derive(Clone, Debug)]
+pub struct Experiment {
+    /// The seed of every random choice.
+    pub seed: u64,
+    /// The device, unless the command line names one.
+    pub device: Choice,
+    /// One for each data set, with globs expanded and a name of its own.
+    pub data: Vec<Source>,
+    /// How models are scored.
+    pub evaluation: Evaluation,
+    /// The `[[model]]` tables.
+    pub models: Vec<ModelTable>,
+    /// The `[[data]]` table that each of `data` came from.
+    data_tables: Vec<usize>,
+    document: Document,
+}
+
+impl Experiment {
+    /// Reads and checks the file at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::from_document(Document::read(path)?)
+    }
+
+    /// Checks `text` as if it were the file at `path`, to which its own paths are relative.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        Self::from_document(Document { path: path.into(), text: text.into() })
+    }
+
+    fn from_document(document: Document) -> Result<Self> {
+        let (written, models) = check(document.parse()?).map_err(|fault| document.error(&fault))?;
+        let Written { seed, device, data: tables, evaluation, .. } = written;
+        let path = std::path::absolute(&document.path);
+        let path = path.map_err(|cause| Error::reading(&document.path, cause))?;
+
+        let (mut data, mut data_tables, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        for (table, source) in tables.iter().enumerate() {
+            let sources = source.resolve(path.parent().unwrap_or(&path));
+            for mut source in sources.map_err(|error| point_at_data(&document, table, error))? {
+                let name = source.name();
+                let numbered = (2..).map(|number| format!("{name}-{number}"));
+                source.name = std::iter::once(name.clone())
+                    .chain(numbered)
+                    .find(|name| names.insert(name.clone()));
+                data.push(source);
+                data_tables.push(table);
+            }
+        }
+        let seed = seed.unwrap_or(1);
+        Ok(Self { seed, device, data, evaluation, models, data_tables, document })
+    }
+
+    /// Every model's candidates, in the file's order.
+    pub fn candidates(&self) -> impl Iterator<Item = &Candidate> {
+        self.models.iter().flat_map(|model| &model.candidates)
+    }
+
+    /// An experiment file that repeats this one from anywhere, with its defaults written out.
+    pub fn resolved(&self) -> Result<String> {
+        let written = Written {
+            seed: Some(self.seed),
+            device: self.device,
+            data: self.data.clone(),
+            evaluation: self.evaluation.resolved(),
+            model: self.models.iter().map(ModelTable::resolved).collect(),
+        };
+        toml::to_string(&written).map_err(|cause| Error::input(cause).at("the resolved experiment"))
+    }
+
+    /// The fault as an error that shows its line.
+    pub(super) fn error(&self, fault: &Fault) -> Error {
+        self.document.error(fault)
+    }
+
+    /// An error about the `index`th data set, made to show the line that it concerns.
+    pub(super) fn data_error(&self, index: usize, error: Error) -> Error {
+        point_at_data(&self.document, self.data_tables[index], error)
+    }
+}
+
+fn check(mut root: toml::Table) -> Result<(Written, Vec<ModelTable>), Fault> {
+    // `[data]` for a lone `[[data]]` can mean only one thing.
+    for key in ["data", "model"] {
+        if let Some(lone @ toml::Value::Table(_)) = root.get_mut(key) {
+            *lone = vec![lone.clone()].into();
+        }
+    }
+    let mut written: Written = keys::read(root)?;
+    written.evaluation.validate().map_err(|fault| fault.under("evaluation"))?;
+    if written.data.is_empty() {
+        return Err(Fault::new("there is no [[data]] table; add one with a `path`"));
+    }
+    if written.model.is_empty() {
+        return Err(Fault::new("there is no [[model]] table; add one with a `learner`"));
+    }
+    let models = (std::mem::take(&mut written.model).into_iter().enumerate())
+        .map(|(index, table)| ModelTable::read(table).map_err(|it| it.under(index).under("model")))
+        .collect::<Result<_, _>>()?;
+    Ok((written, models))
+}
+
+/// An error that is due to one key starts with that key, as in "`target`: ...".
+fn point_at_data(document: &Document, table: usize, error: Error) -> Error {
+    if error.kind() != ErrorKind::Input {
+        return error;
+    }
+    let message = error.to_string();
+    let key = message.strip_prefix('`').and_then(|rest| rest.split_once("`: "));
+    let fault = Fault::new(&message).under(key.map_or("path", |(key, _)| key));
+    document.error(&fault.under(table).under("data"))
+}

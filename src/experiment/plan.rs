@@ -1,0 +1,218 @@
+//! What an experiment will do: its data checked, its folds fixed and its fits grouped.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Instant;
+
+use super::{Candidate, DataSummary, Experiment, predictions};
+use crate::base::split::{Folds, Population};
+use crate::base::{Error, Result, Task};
+use crate::data::{self, Dataset, Outcome};
+use crate::metrics::Metric;
+use crate::pipeline::keys::Fault;
+use crate::pipeline::{Preparation, check_classes};
+
+/// Candidates that are fitted together, on rows that are prepared once.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// What is done to each fold's training rows.
+    pub preparation: Preparation,
+    /// The members' places in [`Plan::candidates`].
+    pub members: Vec<usize>,
+}
+
+/// One data set's part of a plan.
+#[derive(Debug)]
+pub struct PlannedData {
+    /// What it is, and how it is scored.
+    pub summary: DataSummary,
+    /// The folds of each repeat, which all models share.
+    pub repeats: Vec<Folds>,
+    /// How many cells its table stores.
+    pub cells: usize,
+    /// Absent when memory was short, in which case the data is read again at its turn.
+    pub(super) loaded: Option<Dataset>,
+}
+
+/// An experiment that is ready to run. Bad input has been refused before any fit starts.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    /// The experiment.
+    pub experiment: &'a Experiment,
+    /// Every candidate, in the file's order.
+    pub candidates: Vec<&'a Candidate>,
+    /// The candidates, grouped by the work that they share.
+    pub groups: Vec<Group>,
+    /// The data sets.
+    pub data: Vec<PlannedData>,
+    pub(super) started: Instant,
+    pub(super) load_seconds: f64,
+}
+
+impl<'a> Plan<'a> {
+    /// Reads and splits every data set, and keeps as many loaded as fit in `memory` bytes.
+    pub fn new(experiment: &'a Experiment, memory: u64) -> Result<Self> {
+        let candidates: Vec<&Candidate> = experiment.candidates().collect();
+        let groups = share_work(&candidates);
+        let (data, started) = (Vec::new(), Instant::now());
+        let mut plan = Self { experiment, candidates, groups, data, started, load_seconds: 0.0 };
+        let mut held = 0;
+        for (index, source) in experiment.data.iter().enumerate() {
+            let dataset = plan.load(index)?;
+            let mut planned = plan.split(index, &dataset)?;
+            held += (planned.cells * size_of::<f32>()) as u64;
+            let is_once_only = source.path.as_deref() == Some(Path::new("-"));
+            planned.loaded = (index == 0 || held <= memory || is_once_only).then_some(dataset);
+            plan.data.push(planned);
+        }
+        Ok(plan)
+    }
+
+    /// The names of the files that [`Plan::run`] writes.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.data.iter().map(|data| data.summary.predictions.as_str())
+    }
+
+    /// How many pairs of a candidate and a fold there are.
+    pub fn fits(&self) -> usize {
+        self.candidates.len() * self.data.iter().map(PlannedData::folds).sum::<usize>()
+    }
+
+    pub(super) fn load(&mut self, index: usize) -> Result<Dataset> {
+        let (experiment, start) = (self.experiment, Instant::now());
+        let dataset = data::load(&experiment.data[index], self.task_hint(), experiment.seed);
+        self.load_seconds += start.elapsed().as_secs_f64();
+        dataset.map_err(|error| experiment.data_error(index, error))
+    }
+
+    /// The task that the metrics, or else the learners, agree on.
+    fn task_hint(&self) -> Option<Task> {
+        let tasks: Vec<Task> = match &self.experiment.evaluation.metrics {
+            Some(metrics) => metrics.iter().map(|metric| metric.task()).collect(),
+            None => self.candidates.iter().filter_map(|it| it.recipe.only_task()).collect(),
+        };
+        tasks.first().copied().filter(|first| tasks.iter().all(|task| task == first))
+    }
+
+    fn split(&self, index: usize, dataset: &Dataset) -> Result<PlannedData> {
+        let (experiment, rows) = (self.experiment, &dataset.rows);
+        let (evaluation, name) = (&experiment.evaluation, experiment.data[index].name());
+        let mut notices = dataset.notices.clone();
+        let own_split = check_classes(dataset).and_then(|()| own_split(dataset));
+        let own_split = own_split.map_err(|error| experiment.data_error(index, error))?;
+        let (repeats, split) = match own_split {
+            Some((folds, split)) => {
+                if evaluation.chooses_split() {
+                    notices.push(format!("scored on {split}, not by {}", evaluation.describe()));
+                }
+                (vec![folds], split)
+            }
+            None => {
+                let population = Population { y: &rows.y, groups: rows.groups.as_deref() };
+                let repeats = evaluation.split(population, experiment.seed).map_err(|error| {
+                    let message = format!("{name}: {error}; see `folds` and `method`");
+                    experiment.error(&Fault::new(message).under("folds").under("evaluation"))
+                })?;
+                (repeats, evaluation.describe())
+            }
+        };
+        let (classes, positive) = match &dataset.schema.outcome {
+            Outcome::Classes { names, positive } => {
+                (Some(names.clone()), (names.len() == 2).then(|| names[*positive as usize].clone()))
+            }
+            Outcome::Values => (None, None),
+        };
+        let taken: Vec<&str> = self.files().collect();
+        let summary = DataSummary {
+            metrics: self.metrics(&name, dataset, &mut notices)?,
+            predictions: predictions::file_name(&name, &taken),
+            name,
+            task: rows.y.task(),
+            target: dataset.schema.target.clone(),
+            rows: rows.y.rows(),
+            columns: rows.x.columns(),
+            classes,
+            positive,
+            split,
+            pooled: Vec::new(),
+            notices,
+        };
+        Ok(PlannedData { summary, repeats, cells: rows.x.stored_cells(), loaded: None })
+    }
+
+    /// The chosen metrics that suit this data set.
+    fn metrics(
+        &self,
+        name: &str,
+        data: &Dataset,
+        notices: &mut Vec<String>,
+    ) -> Result<Vec<Metric>> {
+        let (task, target) = (data.rows.y.task(), &data.schema.target);
+        let Some(chosen) = &self.experiment.evaluation.metrics else {
+            return Ok(Metric::defaults(task));
+        };
+        let (suited, unsuited): (Vec<Metric>, _) = chosen.iter().partition(|it| it.task() == task);
+        if suited.is_empty() {
+            let message = format!(
+                "none of them scores {task}, which `{target}` in {name} calls for; change them, or \
+                 set `task`"
+            );
+            return Err(self.experiment.error(&Fault::of("metrics", message).under("evaluation")));
+        }
+        notices.extend(unsuited.iter().map(|it| format!("{it} is left out: the task is {task}")));
+        Ok(suited)
+    }
+}
+
+impl PlannedData {
+    /// The number of folds in all repeats.
+    pub fn folds(&self) -> usize {
+        self.repeats.iter().map(Folds::count).sum()
+    }
+}
+
+/// The folds that the data brings with it, and their description.
+fn own_split(dataset: &Dataset) -> Result<Option<(Folds, String)>> {
+    let rows = dataset.rows.y.rows();
+    if let Some(test) = &dataset.test {
+        let count = test.y.rows();
+        if count == 0 {
+            return Err(Error::input("`test`: the file has no rows to score"));
+        }
+        return Ok(Some((Folds::separate(rows, count), format!("its own {count} test rows"))));
+    }
+    let Some(numbers) = &dataset.folds else { return Ok(None) };
+    let folds = Folds::numbered(numbers);
+    if folds.count() < 2 {
+        return Err(Error::input("`fold`: every row is in the same fold, so none is left to fit"));
+    }
+    let mut fold_of_group = HashMap::new();
+    let mut grouped = dataset.rows.groups.iter().flat_map(|groups| groups.iter().zip(numbers));
+    let parted =
+        grouped.position(|(group, fold)| *fold_of_group.entry(group).or_insert(fold) != fold);
+    if let Some(row) = parted {
+        let row = dataset.rows.source_rows.as_ref().map_or(row, |rows| rows[row] as usize) + 1;
+        return Err(Error::input(format!(
+            "`fold`: row {row} is in another fold than the earlier rows of its `group`"
+        )));
+    }
+    let description = format!("its own {} folds", folds.count());
+    Ok(Some((folds, description)))
+}
+
+/// Groups candidates by learner, preparation and the learner's own key.
+fn share_work(candidates: &[&Candidate]) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut places = HashMap::new();
+    for (index, candidate) in candidates.iter().enumerate() {
+        let learner = &candidate.recipe.learner;
+        let preparation = candidate.recipe.effective_preparation();
+        let key = learner.share_key().map(|key| (learner.name(), format!("{preparation:?}"), key));
+        let place = key.map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len()));
+        if place == groups.len() {
+            groups.push(Group { preparation, members: Vec::new() });
+        }
+        groups[place].members.push(index);
+    }
+    groups
+}

@@ -1,0 +1,135 @@
+//! Reads TOML tables into types, and says which key is at fault when that fails.
+
+use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
+
+use crate::base::Error;
+use crate::learners::BadSetting;
+
+/// Something wrong in a TOML table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The keys and array positions that lead to it.
+    pub path: Vec<String>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl Fault {
+    /// A fault of the table as a whole.
+    pub fn new(message: impl ToString) -> Self {
+        Self { path: Vec::new(), message: message.to_string() }
+    }
+
+    /// A fault in the value of `key`.
+    pub fn of(key: &str, message: impl std::fmt::Display) -> Self {
+        Self::new(format!("`{key}`: {message}")).under(key)
+    }
+
+    /// The same fault, seen from the table or array that holds this one at `step`.
+    #[must_use]
+    pub fn under(mut self, step: impl ToString) -> Self {
+        self.path.insert(0, step.to_string());
+        self
+    }
+}
+
+impl From<BadSetting> for Fault {
+    fn from(BadSetting { key, message }: BadSetting) -> Self {
+        match message.starts_with(&format!("`{key}")) {
+            true => Self::new(message).under(key),
+            false => Self::of(key, message),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::input(fault.message)
+    }
+}
+
+/// Reads `table` as a `T`.
+pub fn read<T: DeserializeOwned>(table: toml::Table) -> Result<T, Fault> {
+    serde_path_to_error::deserialize(toml::Value::Table(table)).map_err(|error| {
+        let (mut path, mut key) = (Vec::new(), None);
+        for segment in error.path() {
+            match segment {
+                Segment::Seq { index } => path.push(index.to_string()),
+                Segment::Map { key: name } => path.push(key.insert(name).to_string()),
+                Segment::Enum { .. } | Segment::Unknown => {}
+            }
+        }
+        Fault { path, message: reworded(error.inner().message(), key.map(String::as_str)) }
+    })
+}
+
+/// Serde's message, in the words of someone who writes TOML rather than Rust.
+fn reworded(message: &str, key: Option<&str>) -> String {
+    for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+        let parts = message.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected "));
+        if let Some((given, known)) = parts {
+            let message = unknown(noun, given, known.split('`').skip(1).step_by(2));
+            return match key {
+                Some(key) if noun == "value" => format!("`{key}`: {message}"),
+                _ => message,
+            };
+        }
+    }
+    let wrong = ["invalid type: ", "invalid value: "].iter().find_map(|p| message.strip_prefix(p));
+    let message = match wrong.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((found, expected)) => {
+            format!("expected {}, found {}", plain_type(expected), plain_type(found))
+        }
+        None => message.replacen("missing field", "missing key", 1),
+    };
+    key.map_or_else(|| message.clone(), |key| format!("`{key}`: {message}"))
+}
+
+fn plain_type(name: &str) -> &str {
+    match name {
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number that is not negative",
+        "f32" | "f64" => "a number",
+        "sequence" | "a sequence" => "a list",
+        "map" | "a map" => "a table",
+        "a boolean" => "true or false",
+        "unit variant" | "string or table" | "string only" | "path string" => "a string",
+        _ if name.starts_with("a nonzero u") => "a whole number from 1",
+        _ if name.starts_with("struct ") => "a table",
+        _ => name,
+    }
+}
+
+/// Says that `given` is no known `noun`, and offers the nearest name, or else the choices.
+pub fn unknown<'a>(noun: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LIKE_ENOUGH: f64 = 0.8;
+    const MOST_LISTED: usize = 24;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| {
+        let (given, name) = (given.to_lowercase(), name.to_lowercase());
+        let is_one_slip = strsim::osa_distance(&given, &name) == 1 && name.len() > 1;
+        strsim::jaro_winkler(&given, &name).max(if is_one_slip { LIKE_ENOUGH } else { 0.0 })
+    };
+    let scored = known.iter().rev().map(|&name| (likeness(name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness >= LIKE_ENOUGH => {
+            format!("unknown {noun} `{given}`; did you mean `{name}`?")
+        }
+        _ => {
+            let listed = known[..known.len().min(MOST_LISTED)].join("`, `");
+            let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
+            format!("unknown {noun} `{given}`; the choices are `{listed}`{more}")
+        }
+    }
+}
+
+/// Reads `KEY=VALUE`, where the value is TOML or else a bare word.
+pub fn assignment(text: &str) -> Result<(String, toml::Value), String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    let (key, value) = (key.trim().into(), value.trim());
+    match value.parse::<toml::Value>() {
+        Ok(value) => Ok((key, value)),
+        Err(cause) if value.starts_with(['{', '[', '"', '\'']) => Err(cause.message().into()),
+        Err(_) => Ok((key, value.into())),
+    }
+}

@@ -1,0 +1,83 @@
+//! One learner with its settings and its preparation.
+
+use std::sync::Arc;
+
+use super::keys::{self, Fault};
+use super::{ClassWeight, Preparation, registry};
+use crate::base::{Error, Result, Task};
+use crate::data::{Outcome, Scale, Schema};
+use crate::learners::AnyLearner;
+
+/// Everything that decides how a model is fitted, checked but not yet tied to any data.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// The learner, with its own settings.
+    pub learner: Arc<dyn AnyLearner>,
+    /// The settings that every learner takes.
+    pub preparation: Preparation,
+}
+
+impl Recipe {
+    /// The learner called `name` with `settings`, and defaults for the rest.
+    pub fn new(name: &str, mut settings: toml::Table) -> Result<Self, Fault> {
+        let entry = registry::find(name).map_err(|fault| fault.under("learner"))?;
+        let shared = Preparation::KEYS.iter().filter_map(|&key| settings.remove_entry(key));
+        let preparation: Preparation = keys::read(shared.collect())?;
+        preparation.validate()?;
+        let learner = entry.with(settings).map_err(|fault| match &fault.path[..] {
+            [key] => Self::check_key(name, key, &[]).err().unwrap_or(fault),
+            _ => fault,
+        })?;
+        Ok(Self { learner, preparation })
+    }
+
+    /// Refuses a `key` that is no setting of the learner called `name`, nor among `others`.
+    pub fn check_key(name: &str, key: &str, others: &[&str]) -> Result<(), Fault> {
+        let schema = registry::find(name).map_err(|fault| fault.under("learner"))?.schema();
+        let own = registry::properties(&schema).map(|(key, _)| key);
+        let known: Vec<&str> = own.chain(Preparation::KEYS).chain(others.iter().copied()).collect();
+        match known.contains(&key) {
+            true => Ok(()),
+            false => Err(Fault::new(keys::unknown("key", key, known)).under(key)),
+        }
+    }
+
+    /// Every setting, defaults included.
+    pub fn settings(&self) -> toml::Table {
+        let mut settings = self.learner.settings();
+        settings.extend(toml::Table::try_from(&self.preparation).expect("settings are a table"));
+        settings
+    }
+
+    /// The preparation as it is carried out: `auto` scales only for a learner that minds units.
+    pub fn effective_preparation(&self) -> Preparation {
+        let scale = match self.preparation.scale {
+            Scale::Auto if !self.learner.depends_on_units() => Scale::None,
+            scale => scale,
+        };
+        Preparation { scale, ..self.preparation.clone() }
+    }
+
+    /// The task, if the learner fits only one or the settings suit only one.
+    pub fn only_task(&self) -> Option<Task> {
+        match self.learner.tasks() {
+            [task] => Some(*task),
+            _ => {
+                (self.preparation.class_weight != ClassWeight::None).then_some(Task::Classification)
+            }
+        }
+    }
+
+    /// Refuses data whose target the learner cannot fit.
+    pub fn check_task(&self, schema: &Schema) -> Result<()> {
+        let task = match schema.outcome {
+            Outcome::Classes { .. } => Task::Classification,
+            Outcome::Values => Task::Regression,
+        };
+        if self.learner.tasks().contains(&task) {
+            return Ok(());
+        }
+        let (name, target) = (self.learner.name(), &schema.target);
+        Err(Error::input(format!("{name} does not do {task}, which `{target}` calls for")))
+    }
+}

@@ -1,0 +1,69 @@
+//! Every learner, by name.
+
+use std::sync::Arc;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+
+use super::keys::{self, Fault};
+use crate::base::Task;
+use crate::learners::{self, AnyLearner, Learner};
+
+/// The learners. A line here puts one in the commands, the docs and the common tests.
+pub const LEARNERS: &[Entry] = &[
+    // In the order in which they are listed to users.
+    Entry::of::<learners::knn::Knn>(),
+];
+
+/// A learner that has no settings yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// The value of `learner` that chooses it.
+    pub name: &'static str,
+    /// The kinds of target that it fits.
+    pub tasks: &'static [Task],
+    schema: fn() -> Schema,
+    read: fn(toml::Table) -> Result<Arc<dyn AnyLearner>, Fault>,
+}
+
+impl Entry {
+    const fn of<L: Learner>() -> Self {
+        Self {
+            name: L::NAME,
+            tasks: L::TASKS,
+            schema: schema_of::<L>,
+            read: |settings| Ok(Arc::new(keys::read::<L>(settings)?)),
+        }
+    }
+
+    /// Its settings, with their help and defaults.
+    pub fn schema(&self) -> Schema {
+        (self.schema)()
+    }
+
+    /// The learner with these settings, and defaults for the rest.
+    pub fn with(&self, settings: toml::Table) -> Result<Arc<dyn AnyLearner>, Fault> {
+        let learner = (self.read)(settings)?;
+        learner.validate()?;
+        Ok(learner)
+    }
+}
+
+/// The learner called `name`.
+pub fn find(name: &str) -> Result<&'static Entry, Fault> {
+    LEARNERS.iter().find(|entry| entry.name == name).ok_or_else(|| {
+        Fault::new(keys::unknown("learner", name, LEARNERS.iter().map(|entry| entry.name)))
+    })
+}
+
+/// The JSON Schema of `T`, with the types of its fields written in place.
+pub fn schema_of<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+/// The keys of a table that `schema` describes, each with its own schema.
+pub fn properties(schema: &Schema) -> impl Iterator<Item = (&str, &serde_json::Value)> {
+    let properties = schema.get("properties").and_then(|properties| properties.as_object());
+    properties.into_iter().flatten().map(|(key, schema)| (key.as_str(), schema))
+}

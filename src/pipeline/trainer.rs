@@ -1,0 +1,67 @@
+//! The library's front door: choose a learner, give it settings, and fit it.
+
+use super::keys::Fault;
+use super::{Recipe, TrainedModel};
+use crate::base::Result;
+use crate::data::Dataset;
+use crate::device::{Choice, Device};
+use crate::learners::Context;
+
+/// A learner with its settings, as `bakeoff train` takes them. They are checked when it is fitted.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Trainer {
+    learner: String,
+    settings: toml::Table,
+    seed: u64,
+    device: Option<Device>,
+}
+
+impl Trainer {
+    /// The learner of this name, with its default settings.
+    pub fn new(learner: &str) -> Self {
+        Self { learner: learner.into(), settings: toml::Table::new(), seed: 1, device: None }
+    }
+
+    /// Gives a setting. A dotted key reaches inside a table, as in `class_weight.yes`.
+    pub fn set(mut self, key: &str, value: impl Into<toml::Value>) -> Self {
+        insert_dotted(&mut self.settings, key, value.into());
+        self
+    }
+
+    /// Changes the seed of every random choice from its default of 1.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Fits and predicts on `device`, rather than on the `auto` one.
+    pub fn on(self, device: &Device) -> Self {
+        Self { device: Some(device.clone()), ..self }
+    }
+
+    /// Checks the settings.
+    pub fn recipe(&self) -> Result<Recipe> {
+        let recipe = Recipe::new(&self.learner, self.settings.clone())?;
+        recipe.learner.idle_setting().map_or(Ok(recipe), |idle| Err(Fault::from(idle).into()))
+    }
+
+    /// Fits all the main rows of a data set, such as one from [`data::load`](crate::data::load).
+    pub fn fit_dataset(&self, data: &Dataset) -> Result<TrainedModel> {
+        let recipe = self.recipe()?;
+        let device = self.device.clone().map_or_else(|| Device::open(Choice::Auto, None), Ok)?;
+        TrainedModel::fit(&recipe, data, &Context { device, seed: self.seed })
+    }
+}
+
+fn insert_dotted(table: &mut toml::Table, key: &str, value: toml::Value) {
+    let Some((outer, rest)) = key.split_once('.') else {
+        table.insert(key.into(), value);
+        return;
+    };
+    let mut inner = match table.remove(outer) {
+        Some(toml::Value::Table(inner)) => inner,
+        _ => toml::Table::new(),
+    };
+    insert_dotted(&mut inner, rest, value);
+    table.insert(outer.into(), inner.into());
+}

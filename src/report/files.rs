@@ -1,0 +1,53 @@
+//! The files of a results folder, beside the predictions.
+
+use std::io::Write;
+
+use super::text::{settings_line, spreadsheet_safe};
+use crate::base::{Error, Result};
+use crate::experiment::{Folder, Summary};
+use crate::metrics::Metric;
+
+const SUMMARY: &str = "summary.json";
+const SCORES: &str = "scores.csv";
+const RESOLVED: &str = "resolved.toml";
+
+/// The names of the files that [`write()`] writes.
+pub const NAMES: [&str; 3] = [SUMMARY, SCORES, RESOLVED];
+
+/// Stages the summary, the scores and the `resolved` experiment file.
+pub fn write(folder: &Folder, summary: &Summary, resolved: &str) -> Result<()> {
+    let json = serde_json::to_string_pretty(summary).expect("a summary is JSON");
+    folder.write(SUMMARY, (json + "\n").as_bytes())?;
+    folder.write(RESOLVED, resolved.as_bytes())?;
+    write_scores(summary, folder.stage(SCORES)?)
+        .map_err(|cause| Error::writing(&folder.path().join(SCORES), cause))
+}
+
+/// One row for each data set, candidate, repeat and fold.
+fn write_scores(summary: &Summary, out: impl Write) -> csv::Result<()> {
+    let mut metrics: Vec<Metric> = Vec::new();
+    for &metric in summary.data.iter().flat_map(|data| &data.metrics) {
+        if !metrics.contains(&metric) {
+            metrics.push(metric);
+        }
+    }
+    let mut out = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    let keys = ("data", "model", "candidate", "params", "status", "repeat", "fold", "test_rows");
+    out.serialize((keys, &metrics, "fit_seconds", "predict_seconds"))?;
+    for data in &summary.data {
+        let places: Vec<_> =
+            metrics.iter().map(|metric| data.metrics.iter().position(|it| it == metric)).collect();
+        for entry in summary.results.iter().filter(|entry| entry.data == data.name) {
+            let params = settings_line(&entry.params);
+            let [data, model, params] =
+                [&entry.data, &entry.model, &params].map(|it| spreadsheet_safe(it));
+            for fold in &entry.folds {
+                let scores: Vec<_> = places.iter().map(|&place| fold.scores[place?]).collect();
+                let candidate = (&data, &model, entry.candidate, &params, entry.status);
+                let seconds = (fold.seconds.fit, fold.seconds.predict);
+                out.serialize((candidate, fold.repeat, fold.fold, fold.rows, scores, seconds))?;
+            }
+        }
+    }
+    Ok(out.flush()?)
+}
