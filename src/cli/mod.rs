@@ -2,6 +2,7 @@
 
 mod compute;
 mod console;
+mod devices;
 mod learners;
 mod models;
 mod run;
@@ -32,6 +33,8 @@ enum Command {
     Evaluate(models::Evaluate),
     /// Lists the learners, or one learner's settings with their defaults
     Learners(learners::Learners),
+    /// Lists the CPU and the GPUs, with their limits
+    Devices,
 }
 
 impl Command {
@@ -42,6 +45,7 @@ impl Command {
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
             Self::Learners(command) => command.run(),
+            Self::Devices => devices::run(),
         }
     }
 }

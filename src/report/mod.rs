@@ -1,5 +1,6 @@
 //! Terminal, CSV and JSON views of results.
 
+pub mod devices;
 pub mod files;
 pub mod learners;
 pub mod predictions;

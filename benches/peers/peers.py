@@ -1,0 +1,198 @@
+"""Run one peer on one workload: `peers.py PEER < job.json` prints its seconds and score as JSON.
+
+Imports and file reading are not timed. Every peer gets every core.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Job = dict[str, Any]
+Predict = Callable[[np.ndarray], np.ndarray]
+Fit = Callable[[np.ndarray, np.ndarray], Predict]
+
+CORES = len(os.sched_getaffinity(0))
+NEEDS_PROBABILITIES = {"auc", "log_loss"}
+SKLEARN_NAMES = {
+    "k": "n_neighbors", "c": "C", "trees": "n_estimators", "rounds": "n_estimators", "epochs": "max_iter",
+    "hidden": "hidden_layer_sizes", "batch": "batch_size", "optimizer": "solver", "min_leaf": "min_samples_leaf",
+}  # fmt: skip
+
+
+def sklearn_settings(settings: Job) -> Job:
+    names = SKLEARN_NAMES | {"learning_rate": "learning_rate_init"}
+    return {names.get(k, k): v for k, v in settings.items() if k not in ("learner", "scale", "grid")}
+
+
+def sklearn_estimator(job: Job) -> Any:
+    from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
+
+    regression = job["metric"] == "r2"
+    forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
+    make, fixed = {
+        "knn": (neighbors.KNeighborsClassifier, {"n_jobs": -1}),
+        "svm": (svm.SVR if regression else svm.SVC, {"cache_size": 2000}),
+        "logistic": (linear_model.LogisticRegression, {"max_iter": 2000}),
+        "naive_bayes": (naive_bayes.GaussianNB, {}),
+        "tree": (tree.DecisionTreeClassifier, {"random_state": 0}),
+        "forest": (forest, {"n_jobs": -1, "random_state": 0}),
+        "adaboost": (ensemble.AdaBoostClassifier, {"random_state": 0}),
+        "mlp": (neural_network.MLPClassifier, {"n_iter_no_change": 10**6, "alpha": 0, "random_state": 0}),
+    }[job["model"]["learner"]]
+    return make(**fixed, **sklearn_settings(job["model"]))
+
+
+def as_fit(estimator: Any, job: Job) -> Fit:
+    method = "predict_proba" if job["metric"] in NEEDS_PROBABILITIES else "predict"
+    return lambda x, y: getattr(estimator.fit(x, y), method)
+
+
+def faiss_knn(job: Job) -> Fit:
+    import faiss
+
+    def fit(x: np.ndarray, y: np.ndarray) -> Predict:
+        return lambda queries: vote(y[faiss.knn(queries, x, job["model"]["k"])[1]], y.max() + 1)
+
+    return fit
+
+
+def vote(labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.asarray(np.eye(classes, dtype=np.float32)[labels].mean(1))
+
+
+def torch_peer(job: Job) -> Fit:
+    import torch
+    from torch import nn
+
+    device = "cuda" if job["device"] == "gpu" and torch.cuda.is_available() else "cpu"
+    model = job["model"]
+    torch.manual_seed(0)
+    torch.optim.Adam([torch.zeros(1, device=device, requires_grad=True)], fused=True)  # loads lazy modules
+
+    def knn(x: np.ndarray, y: np.ndarray) -> Predict:
+        train = torch.from_numpy(x).to(device)
+        norms = (train * train).sum(1)
+
+        def predict(queries: np.ndarray) -> np.ndarray:
+            blocks = torch.from_numpy(queries).to(device).split(2048)
+            near = [torch.addmm(norms, b, train.T, alpha=-2).topk(model["k"], largest=False).indices for b in blocks]
+            return vote(y[torch.cat(near).cpu().numpy()], y.max() + 1)
+
+        return predict
+
+    def tensor(x: np.ndarray) -> "torch.Tensor":
+        return torch.from_numpy(x).to(device).view(len(x), *([1, 28, 28] if "conv" in model else [-1]))
+
+    def network(x: np.ndarray, y: np.ndarray) -> Predict:
+        inputs, labels = tensor(x), torch.from_numpy(y).to(device)
+        layers: list[nn.Module] = []
+        for width in model.get("conv", []):
+            layers += [nn.LazyConv2d(width, model["filter"], padding="same"), nn.MaxPool2d(model["pool"]), nn.ReLU()]
+        layers.append(nn.Flatten())
+        for width in model["hidden"]:
+            layers += [nn.LazyLinear(width), nn.ReLU()]
+        net = nn.Sequential(*layers, nn.LazyLinear(int(y.max()) + 1)).to(device)
+        net(inputs[:1])
+        net.to(memory_format=torch.channels_last)
+        optimizer = torch.optim.Adam(net.parameters(), model["learning_rate"], fused=True)
+        for _ in range(model["epochs"]):
+            for rows in torch.randperm(len(x), device=device).split(model["batch"]):
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(net(inputs[rows]), labels[rows]).backward()
+                optimizer.step()
+        net.requires_grad_(False)
+        return lambda test: torch.cat([net(b) for b in tensor(test).split(512)]).softmax(1).cpu().numpy()
+
+    return knn if model["learner"] == "knn" else network
+
+
+def booster(job: Job, peer: str) -> Fit:
+    model = job["model"]
+    common = {"n_estimators": model["rounds"], "learning_rate": model["learning_rate"], "reg_lambda": model["l2"]}
+    if peer == "xgboost":
+        from xgboost import XGBClassifier
+
+        leafwise = {"max_leaves": model["max_leaves"], "max_depth": 0, "grow_policy": "lossguide"}
+        return as_fit(XGBClassifier(**common, **leafwise, n_jobs=CORES), job)
+    from lightgbm import LGBMClassifier
+
+    shape = {"num_leaves": model["max_leaves"], "min_child_samples": model["min_leaf"]}
+    estimator = LGBMClassifier(**common, **shape, n_jobs=CORES, verbose=-1)
+    if peer == "lightgbm":
+        return as_fit(estimator, job)
+    from daal4py.mb import convert_model
+
+    return lambda x, y: convert_model(estimator.fit(x, y).booster_).predict_proba
+
+
+def sklearn_variant(peer: str, job: Job) -> Any:
+    if peer == "onedal":
+        from sklearnex import patch_sklearn
+
+        patch_sklearn(verbose=False)
+    estimator = sklearn_estimator(job)
+    return estimator.set_params(solver="newton-cholesky") if peer == "sklearn_newton" else estimator
+
+
+def grid_search(peer: str, job: Job, x: np.ndarray, y: np.ndarray) -> Job:
+    """GridSearchCV over five interleaved folds. oneDAL threads each fit; scikit-learn spreads the fits."""
+    estimator = sklearn_variant(peer, job)
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler() if job["model"].get("scale") == "standard" else "passthrough"
+    search = GridSearchCV(
+        Pipeline([("scale", scaler), ("model", estimator)]),
+        {f"model__{name}": values for name, values in sklearn_settings(job["model"]["grid"]).items()},
+        scoring={"log_loss": "neg_log_loss"}.get(job["metric"], job["metric"]),
+        cv=PredefinedSplit(np.arange(len(y)) % 5),
+        n_jobs=1 if peer == "onedal" else CORES,
+        refit=False,
+    )
+    start = time.perf_counter()
+    search.fit(x, y)
+    return {"fit": time.perf_counter() - start, "predict": 0.0, "score": abs(search.best_score_)}
+
+
+def score(metric: str, truth: np.ndarray, predicted: np.ndarray) -> float:
+    if metric == "r2":
+        return float(1 - ((truth - predicted) ** 2).mean() / truth.var())
+    if metric == "accuracy":
+        return float((truth == (predicted.argmax(1) if predicted.ndim == 2 else predicted)).mean())
+    from sklearn.metrics import log_loss, roc_auc_score
+
+    return float(roc_auc_score(truth, predicted[:, 1]) if metric == "auc" else log_loss(truth, predicted))
+
+
+def load(path: str) -> tuple[np.ndarray, np.ndarray]:
+    arrays = np.load(path)
+    return arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]
+
+
+def run(peer: str, job: Job) -> Job:
+    (x, y), (test, truth) = load(job["train"]), load(job["test"])
+    if "grid" in job["model"]:
+        return grid_search(peer, job, x, y)
+    own = {"faiss": faiss_knn, "torch": torch_peer}
+    if job["model"]["learner"] == "gradient_boosting":
+        fit = booster(job, peer)
+    else:
+        fit = own[peer](job) if peer in own else as_fit(sklearn_variant(peer, job), job)
+    if job["device"] == "gpu" and peer == "torch":
+        fit(x[:4096], y[:4096])(test[:4096])  # CUDA starts and loads its kernels, as ours has
+    start = time.perf_counter()
+    predict = fit(x, y)
+    fitted = time.perf_counter()
+    predicted = predict(test)
+    fit_s, predict_s = fitted - start, time.perf_counter() - fitted
+    return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(run(sys.argv[1], json.load(sys.stdin))))

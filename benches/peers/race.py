@@ -1,0 +1,149 @@
+"""Time bakeoff beside its peers on the same rows and settings. Exits 1 where a goal is missed."""
+
+import argparse
+import fnmatch
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Job = dict[str, Any]
+HERE = Path(__file__).resolve().parent
+HOME = Path(os.environ.get("RACE_HOME", Path.home() / ".cache/bakeoff-race"))
+DEFAULTS = {"metric": "accuracy", "slack": 0.005, "timed": ["all"], "goal": 2}
+
+
+def toml_value(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{k} = {toml_value(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    return json.dumps(value)
+
+
+def prepare(job: Job, folder: Path) -> None:
+    """Write the workload's rows, which both sides then read."""
+    for part, count in (("train", job.get("rows")), ("test", job.get("test_rows"))):
+        source = np.load(HOME / "data" / f"{job['data']}.{part}.npz")
+        arrays = {name: source[name][:count] for name in ("x", "y")}
+        if "grid" in job["model"]:
+            arrays["fold"] = np.arange(len(arrays["y"])) % 5
+        job[part] = str(folder / f"{part}.npz")
+        np.savez(job[part], **arrays)
+
+
+def experiment(job: Job) -> str:
+    data = {"path": job["train"], "task": "regression" if job["metric"] == "r2" else "classification"}
+    data |= {"fold": "fold"} if "grid" in job["model"] else {"test": job["test"]}
+    tables = {
+        "[[data]]": data,
+        "[evaluation]": {"metrics": [job["metric"]]},
+        "[[model]]": {"scale": "none"} | job["model"],
+    }
+    return "".join(
+        header + "\n" + "".join(f"{k} = {toml_value(v)}\n" for k, v in table.items())
+        for header, table in tables.items()
+    )
+
+
+def run_ours(job: Job, binary: str) -> Job:
+    with tempfile.TemporaryDirectory() as folder:
+        config, out = Path(folder, "experiment.toml"), Path(folder, "out")
+        config.write_text(experiment(job))
+        start = time.perf_counter()
+        command = [binary, "run", str(config), "--out", str(out), "--device", job["device"]]
+        subprocess.run(command, check=True, capture_output=True, text=True)
+        wall = time.perf_counter() - start
+        summary = json.loads((out / "summary.json").read_text())
+    best = min if job["metric"] == "log_loss" else max
+    score = best(row["metrics"][job["metric"]]["mean"] for row in summary["results"])
+    if "grid" in job["model"]:
+        return {"fit": wall, "predict": 0.0, "score": score, "wall": wall}
+    return dict(summary["results"][0]["seconds"]) | {"score": score, "wall": wall}
+
+
+def run_peer(job: Job, peer: str) -> Job:
+    torch_python = HOME / "torch/bin/python"
+    python = torch_python if peer == "torch" and torch_python.exists() else sys.executable
+    # A pinned OpenBLAS kernel would slow the peers.
+    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    command = [str(python), "-B", str(HERE / "peers.py"), peer]
+    done = subprocess.run(command, input=json.dumps(job), check=True, capture_output=True, text=True, env=env)
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+def measure(name: str, run: Callable[[], Job]) -> Job | None:
+    """The best of three runs, or of one when it takes over two seconds."""
+    try:
+        runs = [run()]
+        if runs[0]["fit"] + runs[0]["predict"] < 2:
+            runs += [run(), run()]
+    except subprocess.CalledProcessError as error:
+        print(f"  {name:16} failed: {error.stderr.strip()[-200:]}")
+        return None
+    best = runs[0] | {phase: min(r[phase] for r in runs) for phase in ("fit", "predict")}
+    best["all"] = best["fit"] + best["predict"]
+    wall = f"  whole process {best['wall']:.2f} s" if "wall" in best else ""
+    print(f"  {name:16} fit {best['fit']:8.3f} s  predict {best['predict']:7.3f} s  score {best['score']:.4f}{wall}")
+    return best
+
+
+def shortfalls(job: Job, ours: Job, peers: dict[str, Job]) -> list[str]:
+    found = []
+    for phase in job["timed"]:
+        name, fastest = min(peers.items(), key=lambda item: item[1][phase])
+        ratio = fastest[phase] / ours[phase]
+        print(f"  => {phase}: {ratio:.2f}x {name} (goal {job['goal']}x)")
+        if ratio < job["goal"]:
+            found.append(f"{phase} {ratio:.2f}x<{job['goal']}x")
+        behind = (fastest["score"] - ours["score"]) * (-1 if job["metric"] == "log_loss" else 1)
+        if behind > job["slack"]:
+            found.append(f"{job['metric']} {behind:.4f} behind {name}")
+    if ours["wall"] > 1.25 * ours["all"] + 1:
+        found.append(f"{ours['wall'] - ours['all']:.1f} s spent outside fit and predict")
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="workload names or globs, such as 'knn-*'")
+    parser.add_argument("--bin", default="target/release/bakeoff")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "gpu", "auto"])
+    parser.add_argument("--workloads", type=Path, default=HERE / "workloads.toml")
+    parser.add_argument("--only", choices=["ours", "peers"], help="time one side, and judge nothing")
+    args = parser.parse_args()
+    workloads = tomllib.loads(args.workloads.read_text())
+    names = [name for name in workloads if any(fnmatch.fnmatch(name, p) for p in args.patterns)]
+    if not names:
+        parser.error(f"no such workload; choose from {', '.join(workloads)}")
+    if args.only != "peers" and not Path(args.bin).exists():
+        parser.error(f"{args.bin} is not built")
+
+    missed = []
+    for name in names:
+        print(name)
+        job = DEFAULTS | workloads[name] | {"device": args.device}
+        with tempfile.TemporaryDirectory() as folder:
+            prepare(job, Path(folder))
+            ours = None if args.only == "peers" else measure("bakeoff", partial(run_ours, job, args.bin))
+            wanted = [] if args.only == "ours" else job["peers"]
+            peers = {p: result for p in wanted if (result := measure(p, partial(run_peer, job, p)))}
+        if not args.only:
+            found = shortfalls(job, ours, peers) if ours and len(peers) == len(wanted) else ["a run failed"]
+            missed += [f"{name}: {', '.join(found)}"] if found else []
+    if not args.only:
+        print(f"{len(names) - len(missed)}/{len(names)} goals met", *missed, sep="; ")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
