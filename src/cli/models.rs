@@ -133,7 +133,7 @@ impl Predict {
             )));
         }
         let (model, mut batches, device) = self.inputs.open(false)?;
-        let outputs = Outputs { probabilities: self.proba };
+        let outputs = Outputs::with_probabilities(self.proba);
         model.check_outputs(outputs)?;
 
         let classes = model.classes();

@@ -60,7 +60,7 @@ impl<'a> Layout<'a> {
         let weights = (tested.weights.as_ref())
             .map(|weights| rows.iter().map(|&row| weights[row as usize]).collect());
         let truth = Truth::new(tested.y.select(&rows), weights, &dataset.schema.outcome);
-        let outputs = Outputs { probabilities: metrics.iter().any(|it| it.needs_probabilities()) };
+        let outputs = Outputs::for_metrics(metrics);
         let is_pooled = vec![false; metrics.len()];
         Self { tested, rows, slots, truth, outputs, metrics, is_pooled }
     }

@@ -13,6 +13,7 @@ use super::Section;
 use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
 use crate::data::Schema;
 use crate::device::Device;
+use crate::metrics::Metric;
 
 /// What a fit may use besides its rows.
 #[derive(Clone, Debug)]
@@ -36,6 +37,8 @@ pub struct Examples {
     pub weights: Option<Arc<[f64]>>,
     /// Groups that an inner split must keep whole.
     pub groups: Option<Arc<[u32]>>,
+    /// Whether a learner that minds a numeric target's units should standardise it.
+    pub scale_target: bool,
 }
 
 /// Rows to fit, and rows to predict whose outcomes the learner never sees.
@@ -63,6 +66,23 @@ pub struct Loading {
 pub struct Outputs {
     /// Each class's probability.
     pub probabilities: bool,
+    /// The probabilities will only be used to rank rows, so any scores that rise with them will do.
+    pub ranks_only: bool,
+}
+
+impl Outputs {
+    /// Probabilities, or nothing more.
+    pub const fn with_probabilities(probabilities: bool) -> Self {
+        Self { probabilities, ranks_only: false }
+    }
+
+    /// The least that these metrics can be computed from.
+    pub fn for_metrics(metrics: &[Metric]) -> Self {
+        let mut soft = metrics.iter().filter(|metric| metric.needs_probabilities()).peekable();
+        let probabilities = soft.peek().is_some();
+        let is_rank = |metric: &Metric| matches!(metric, Metric::Auc | Metric::AveragePrecision);
+        Self { probabilities, ranks_only: probabilities && soft.all(is_rank) }
+    }
 }
 
 /// Wall time. Candidates that share work split its time evenly.
@@ -127,6 +147,13 @@ pub trait Learner:
 
     /// Rebuilds the model that [`Model::save`] stored, refusing anything that it could not have.
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Self::Model>;
+
+    /// How far a probability, or a value relative to the target's spread, may move when a sweep's
+    /// warm start or another device leads an iterative solver to stop elsewhere. With zero, sweeps
+    /// are bit-exact and devices agree to rounding.
+    fn solver_tolerance(&self) -> f64 {
+        0.0
+    }
 
     /// Candidates with equal keys are swept together. `None` shares nothing.
     fn share_key(&self) -> Option<String> {

@@ -24,6 +24,8 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>>;
     /// See [`Learner::load`].
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>>;
+    /// See [`Learner::solver_tolerance`].
+    fn solver_tolerance(&self) -> f64;
     /// See [`Learner::share_key`].
     fn share_key(&self) -> Option<String>;
     /// See [`Learner::sweep`]. `self` only names the learner, which all of `group` must be.
@@ -61,6 +63,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>> {
         Ok(Box::new(Learner::load(self, archive, loading)?))
+    }
+
+    fn solver_tolerance(&self) -> f64 {
+        Learner::solver_tolerance(self)
     }
 
     fn share_key(&self) -> Option<String> {

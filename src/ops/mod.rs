@@ -3,6 +3,7 @@
 mod distance;
 mod matmul;
 mod nearest;
+pub(crate) mod simd_math;
 mod tile;
 
 use std::sync::LazyLock;

@@ -90,6 +90,7 @@ impl Preparation {
             y: data.y.select(&rows),
             weights: is_weighted.then(|| rows.iter().map(|&row| weight(row)).collect()),
             groups,
+            scale_target: self.scale != Scale::None,
             x: View { table: data.x.clone(), rows, encoding: Arc::new(encoding) },
         })
     }

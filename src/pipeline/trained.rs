@@ -110,7 +110,8 @@ impl TrainedModel {
                 "{stray} does not score {task}, which this model does"
             )));
         }
-        let outputs = Outputs { probabilities: metrics.iter().any(|it| it.needs_probabilities()) };
+        let outputs =
+            Outputs::with_probabilities(metrics.iter().any(|it| it.needs_probabilities()));
         let mut seen = Seen { classes: self.classes().len(), ..Seen::default() };
         for batch in batches {
             let Batch { x, y, weights } = batch?;

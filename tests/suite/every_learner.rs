@@ -16,10 +16,10 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-const FULL: Outputs = Outputs { probabilities: true };
+const FULL: Outputs = Outputs::with_probabilities(true);
 
 fn outputs(task: Task) -> Outputs {
-    Outputs { probabilities: task == Task::Classification }
+    Outputs::with_probabilities(task == Task::Classification)
 }
 
 /// Runs `test` on each learner and each of its tasks.
@@ -155,6 +155,33 @@ fn assert_close(a: &Prediction, b: &Prediction) {
     }
 }
 
+/// Holds two fits to the learner's `solver_tolerance`, or to `otherwise` if it has none.
+#[track_caller]
+fn assert_agree(
+    recipe: &Recipe,
+    a: &Prediction,
+    b: &Prediction,
+    otherwise: fn(&Prediction, &Prediction),
+) {
+    let tolerance = recipe.learner.solver_tolerance();
+    if tolerance == 0.0 {
+        return otherwise(a, b);
+    }
+    // A class may flip where two are all but equally likely, so only the probabilities are held.
+    let (first, spread) = match a {
+        Prediction::Classes { .. } => (1, 1.0),
+        Prediction::Values(values) => (0, ndarray::aview1(values).std(0.0).max(1.0)),
+    };
+    for (a, b) in answers(a).iter().zip(&answers(b)) {
+        let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * spread;
+        assert!(
+            a.iter().zip(b).skip(first).all(is_close),
+            "{:?}: {a:?} is not {b:?}",
+            recipe.learner
+        );
+    }
+}
+
 #[test]
 fn settings_are_documented_and_survive_a_round_trip() {
     for entry in LEARNERS {
@@ -206,7 +233,11 @@ fn a_sweep_equals_separate_fits() {
                 .flat_map(|fold| (0..group.len()).map(move |member| (fold, member)));
             let separate: Vec<_> =
                 pairs.map(|(f, m)| (f, m, predict(&group[m], &folds[f]))).collect();
-            assert_eq!(swept, separate);
+            assert_eq!(swept.len(), separate.len());
+            for (swept, separate) in swept.iter().zip(&separate) {
+                assert_eq!((swept.0, swept.1), (separate.0, separate.1));
+                assert_agree(&group[swept.1], &swept.2, &separate.2, |a, b| assert_eq!(a, b));
+            }
         }
     });
 }
@@ -347,7 +378,7 @@ fn the_gpu_agrees_with_the_cpu() {
         {
             let [on_cpu, on_gpu] = [&Device::cpu(), &gpu]
                 .map(|device| predict(recipe, &fold_at(recipe, data, 180, device)));
-            assert_close(&on_cpu, &on_gpu);
+            assert_agree(recipe, &on_cpu, &on_gpu, assert_close);
         }
     });
 }

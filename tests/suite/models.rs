@@ -247,7 +247,7 @@ proptest! {
             let Ok(model) = TrainedModel::from_bytes(&bytes) else { continue };
             let model = model.on(&Device::cpu());
             let source = Source::file(repository("tests/fixtures/models/parcels.csv"));
-            let outputs = Outputs { probabilities: task == Task::Classification };
+            let outputs = Outputs::with_probabilities(task == Task::Classification);
             for batch in Batches::open(&source, model.schema(), false).into_iter().flatten().flatten() {
                 let rows = batch.x.rows();
                 prop_assert!(model.predict_table(batch.x, outputs).ok().is_none_or(|it| it.rows() == rows));

@@ -2,6 +2,8 @@
 
 use fearless_simd::prelude::*;
 
+use crate::ops::simd_math::{exp2, log2};
+
 /// One rounding's relative error in f32, doubled to allow for GPUs that truncate.
 pub const ROUNDING: f32 = f32::EPSILON;
 
@@ -87,38 +89,7 @@ impl Norm {
             Self::Largest => sums.max(gaps.abs()),
             Self::Power(3.0) => (gaps * gaps).mul_add(gaps.abs(), sums),
             Self::Power(4.0) => (gaps * gaps).mul_add(gaps * gaps, sums),
-            Self::Power(p) => sums + power(simd, gaps.abs(), p),
+            Self::Power(p) => sums + exp2(simd, log2(simd, gaps.abs()) * p),
         }
     }
-}
-
-/// `base` to the power `p` as `exp2(p * log2(base))`, to about 1e-5. Underflow gives 2^-126.
-#[inline(always)]
-fn power<S: Simd>(simd: S, base: S::f32s, p: f32) -> S::f32s {
-    use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
-    const MANTISSA_BITS: u32 = 23;
-
-    // base = 2^exponent * mantissa, with the mantissa within a factor of sqrt(2) of one.
-    let bits: S::i32s = base.bitcast();
-    let exponent = (bits - FRAC_1_SQRT_2.to_bits() as i32) >> MANTISSA_BITS;
-    let mantissa: S::f32s = (bits - (exponent << MANTISSA_BITS)).bitcast();
-    // ln(m) = 2 atanh(t), by its series.
-    let t = (mantissa - 1.0) / (mantissa + 1.0);
-    let series = horner(simd, t * t, [1.0 / 7.0, 1.0 / 5.0, 1.0 / 3.0, 1.0]);
-    let log2 = (t * series).mul_add(2.0 * LOG2_E, exponent.to_float::<S::f32s>());
-
-    let wanted = (log2 * p).max(-126.0);
-    let whole = wanted.round_ties_even();
-    let taylor = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let two_to_whole: S::f32s = ((whole.to_int::<S::i32s>() + 127) << MANTISSA_BITS).bitcast();
-    horner(simd, (wanted - whole) * LN_2, taylor) * two_to_whole
-}
-
-#[inline(always)]
-fn horner<S: Simd, const N: usize>(simd: S, x: S::f32s, highest_first: [f32; N]) -> S::f32s {
-    let mut value = S::f32s::splat(simd, highest_first[0]);
-    for &coefficient in &highest_first[1..] {
-        value = value.mul_add(x, coefficient);
-    }
-    value
 }
