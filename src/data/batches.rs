@@ -1,6 +1,17 @@
 //! Reads new rows under a saved schema, a bounded number at a time.
 
-use super::{Schema, Source};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::formats::Origin;
+use super::infer::{Locale, Tally, stray_error};
+use super::levels::{Found, LevelFinder};
+use super::matching::Match;
+use super::roles::{Names, check_usable};
+use super::scan::{Declared, Parse, Plan, Reader, Rows};
+use super::spelling::{Notation, counted, listed, quoted};
+use super::target::{Categories, dropped_notice, numbers, present, weights};
+use super::{ColumnKind, Outcome, Schema, Source, limits};
 use crate::base::{Error, Result, Table, Target};
 
 /// Some consecutive rows of a file.
@@ -8,29 +19,39 @@ use crate::base::{Error, Result, Table, Target};
 pub struct Batch {
     /// The input columns.
     pub x: Table,
-    /// Each row's outcome, if it was asked for.
+    /// Each row's outcome, if it was asked for. Its count of classes may grow from batch to batch.
     pub y: Option<Target>,
-    /// Each row's weight.
+    /// Each row's weight, if the target was asked for and the rows have weights.
     pub weights: Option<Vec<f64>>,
 }
 
-/// The rows of a file, read under a schema.
-pub struct Batches {}
+/// The rows of a file, read under a schema. No batch is empty, and an error ends them.
+pub struct Batches {
+    origin: Origin,
+    file: Matched<'static>,
+    has_failed: bool,
+}
 
 impl Batches {
-    /// Opens a file and matches its columns with the schema's.
-    pub fn open(_source: &Source, _schema: &Schema, _with_target: bool) -> Result<Self> {
-        Err(Error::failed("no reader is built yet"))
+    /// Opens a file and matches its columns with the schema's, by name where both have names.
+    ///
+    /// With `with_target`, rows that have no target are left out. Without it, every row is kept.
+    pub fn open(source: &Source, schema: &Schema, with_target: bool) -> Result<Self> {
+        let mut origin = Origin::once(source)?;
+        let file = (origin.open(Some(schema)))
+            .and_then(|reader| Matched::new(reader, source, schema, with_target, None))
+            .map_err(|error| origin.blame(error))?;
+        Ok(Self { origin, file, has_failed: false })
     }
 
     /// The schema's classes, then any others met so far.
     pub fn classes(&self) -> &[String] {
-        &[]
+        &self.file.classes
     }
 
     /// What the user should know about the rows read so far.
     pub fn notices(&self) -> Vec<String> {
-        Vec::new()
+        self.file.notices()
     }
 }
 
@@ -38,6 +59,276 @@ impl Iterator for Batches {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        None
+        if self.has_failed {
+            return None;
+        }
+        let batch = self.file.batch().map_err(|error| self.origin.blame(error));
+        self.has_failed = batch.is_err();
+        batch.transpose()
     }
+}
+
+/// A file whose fields have been matched with a schema's columns.
+pub(super) struct Matched<'a> {
+    reader: Reader<'a>,
+    plan: Arc<Plan>,
+    target: Option<usize>,
+    weight: Option<usize>,
+    nominal: Vec<(usize, LevelFinder)>,
+    class_finder: Option<LevelFinder>,
+    pub classes: Vec<String>,
+    trained_classes: usize,
+    /// For each field with unseen levels: how many cells had one, and the first.
+    unseen: BTreeMap<usize, (usize, String)>,
+    dropped: usize,
+}
+
+impl<'a> Matched<'a> {
+    /// `usual_weight` names a column of weights that the file need not have.
+    pub fn new(
+        mut reader: Reader<'a>,
+        source: &Source,
+        schema: &Schema,
+        with_target: bool,
+        usual_weight: Option<&str>,
+    ) -> Result<Self> {
+        let layout = Arc::new(reader.layout.clone());
+        let names = Names::new(&layout);
+        let Match { columns, target } = Match::new(schema, &layout, &names)?;
+        let (target, weight) = match with_target {
+            false => (None, None),
+            true => {
+                let asked =
+                    |key, name: &Option<String>| name.as_ref().map(|name| names.require(key, name));
+                let target = asked("target", &source.target).transpose()?.or(target);
+                let target = target.ok_or_else(|| match layout.matrix {
+                    0 => Error::input(names.absence(&schema.target)),
+                    _ => {
+                        Error::input("it has no target; name its file in `labels` or `test_labels`")
+                    }
+                })?;
+                let usual = usual_weight.and_then(|name| names.find(name)).or(layout.weight);
+                (Some(target), asked("weight", &source.weight).transpose()?.or(usual))
+            }
+        };
+        if weight.is_some_and(|weight| Some(weight) == target || columns.contains(&weight)) {
+            return Err(Error::input("`weight`: the model uses that column"));
+        }
+        if target.is_some_and(|target| columns.contains(&target)) {
+            return Err(Error::input("`target`: that column is one of the model's inputs"));
+        }
+
+        let classes = match &schema.outcome {
+            Outcome::Classes { names, .. } => Some(names),
+            Outcome::Values => None,
+        };
+        let as_number = Parse::Number(Notation::PLAIN);
+        let inputs =
+            columns.iter().zip(&schema.columns).map(|(&field, column)| match column.kind {
+                ColumnKind::Numeric(_) => (field, as_number),
+                ColumnKind::Date(_) => (field, Parse::Date(None)),
+                ColumnKind::Nominal(_) => (field, Parse::Word),
+            });
+        let target_parse = if classes.is_some() { Parse::Word } else { as_number };
+        let beside =
+            [target.map(|field| (field, target_parse)), weight.map(|field| (field, as_number))];
+        let wanted = inputs.chain(beside.into_iter().flatten()).collect();
+        let plan = plan(&mut reader, source, schema, wanted, target)?;
+        let nominal =
+            schema.columns.iter().enumerate().filter_map(|(index, column)| match &column.kind {
+                ColumnKind::Nominal(levels) => Some((index, LevelFinder::new(levels))),
+                _ => None,
+            });
+        Ok(Self {
+            reader,
+            plan,
+            target,
+            weight,
+            nominal: nominal.collect(),
+            class_finder: classes.map(|names| LevelFinder::new(names)),
+            classes: classes.cloned().unwrap_or_default(),
+            trained_classes: classes.map_or(0, Vec::len),
+            unseen: BTreeMap::new(),
+            dropped: 0,
+        })
+    }
+
+    fn batch(&mut self) -> Result<Option<Batch>> {
+        while let Some(rows) = Rows::batch(&mut self.reader, self.plan.clone())? {
+            let (batch, _) = self.finish(rows)?;
+            if batch.x.rows() > 0 {
+                return Ok(Some(batch));
+            }
+        }
+        Ok(None)
+    }
+
+    /// All remaining rows, and which of them had a target unless all did.
+    pub fn rest(&mut self) -> Result<(Batch, Option<Vec<u32>>)> {
+        let rows = Rows::all(&mut self.reader, self.plan.clone())?;
+        self.finish(rows)
+    }
+
+    fn finish(&mut self, mut rows: Rows) -> Result<(Batch, Option<Vec<u32>>)> {
+        if let Some((&field, (line, word))) = rows.strays.iter().min_by_key(|(_, (line, _))| line) {
+            return Err(stray_error(
+                &self.plan.layout,
+                field,
+                self.plan.parse(field),
+                *line,
+                word,
+                false,
+            ));
+        }
+        let levels = self.find_levels(&rows);
+        rows.relevel(&levels);
+        let (y, kept) = match self.target {
+            Some(field) => self.outcomes(&rows, field).map(|(y, kept)| (Some(y), kept))?,
+            None => (None, None),
+        };
+        let weights =
+            self.weight.map_or(Ok(None), |field| weights(&rows, field, kept.as_deref()))?;
+        let x = rows.take_table(kept.as_deref(), &Vec::from_iter(0..self.plan.width));
+        self.dropped += rows.count - x.rows();
+        Ok((Batch { x, y, weights }, kept))
+    }
+
+    fn find_levels(&mut self, rows: &Rows) -> Vec<(usize, Vec<f32>)> {
+        let mut levels = Vec::new();
+        for (column, finder) in &self.nominal {
+            let field = self.plan.fields[*column] as usize;
+            let words = rows.words(field).expect("nominal columns are read as words");
+            let of_word = words.iter().map(|(word, seen)| match finder.find(word) {
+                _ if self.plan.is_missing(word) => f32::NAN,
+                Found::Level(level) => level as f32,
+                Found::Missing => f32::NAN,
+                Found::Unseen => {
+                    self.unseen.entry(field).or_insert_with(|| (0, word.to_owned())).0 +=
+                        seen.count;
+                    f32::NAN
+                }
+            });
+            levels.push((*column, of_word.collect()));
+        }
+        levels
+    }
+
+    fn outcomes(&mut self, rows: &Rows, field: usize) -> Result<(Target, Option<Vec<u32>>)> {
+        let Some(finder) = &mut self.class_finder else {
+            let values = numbers(rows, field, self.plan.parse(field))?;
+            let (values, kept) = present(values, |value| !value.is_nan());
+            return Ok((Target::Values(values.into()), kept));
+        };
+        let Categories { names, of_row, .. } = Categories::new(rows, field)?;
+        let class_of = |name: String| match finder.find(&name) {
+            Found::Level(class) => class,
+            Found::Missing => Categories::MISSING,
+            Found::Unseen => {
+                finder.insert(&name, self.classes.len() as u32);
+                self.classes.push(name);
+                self.classes.len() as u32 - 1
+            }
+        };
+        let classes: Vec<u32> = names.into_iter().map(class_of).collect();
+        limits::at_most(self.classes.len(), limits::CLASSES, "classes")?;
+        let label = |&level: &u32| *classes.get(level as usize).unwrap_or(&Categories::MISSING);
+        let (labels, kept) =
+            present(of_row.iter().map(label).collect(), |&class| class != Categories::MISSING);
+        Ok((Target::Classes { labels: labels.into(), count: self.classes.len() }, kept))
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        let layout = &self.plan.layout;
+        let mut notices = layout.notices.clone();
+        notices.extend(self.unseen.iter().map(|(&field, (count, first))| {
+            format!(
+                "Column {} has a category that training did not, such as {}, in {}; it is taken as missing.",
+                quoted(&layout.name(field)),
+                quoted(first),
+                counted(*count, "row"),
+            )
+        }));
+        if self.classes.len() > self.trained_classes {
+            let new = listed(&self.classes[self.trained_classes..]);
+            notices.push(format!(
+                "These classes were not in training, so no model predicts them: {new}."
+            ));
+        }
+        notices.extend(dropped_notice(self.dropped));
+        notices
+    }
+}
+
+/// The plan for `wanted`, which are the schema's columns and then the fields beside them.
+///
+/// The file may spell numbers and dates otherwise than training did, so its first rows are sampled.
+fn plan(
+    reader: &mut Reader,
+    source: &Source,
+    schema: &Schema,
+    mut wanted: Vec<(usize, Parse)>,
+    target: Option<usize>,
+) -> Result<Arc<Plan>> {
+    let layout = Arc::new(reader.layout.clone());
+    let missing = [source.missing.as_slice(), &schema.reading.missing].concat();
+    let width = schema.columns.len();
+    let plan_of = |routes: &[(usize, Parse)]| {
+        let (columns, beside) = (routes[..width].iter().copied(), routes[width..].iter().copied());
+        Plan::new(layout.clone(), columns, beside, schema.reading.sparse, &missing)
+    };
+    for &(field, parse) in &wanted {
+        check_usable(&layout, field)?;
+        let (found, expected) = match (layout.declared(field), parse) {
+            (Declared::Dates, Parse::Number(_)) if Some(field) != target => ("dates", "numbers"),
+            (Declared::Numbers, Parse::Date(_)) if layout.matrix == 0 => ("numbers", "dates"),
+            _ => continue,
+        };
+        let name = quoted(&layout.name(field));
+        return Err(Error::input(format!(
+            "column {name} holds {found}, but in training it held {expected}"
+        )));
+    }
+
+    let is_spelled = |&(field, parse): &(usize, Parse)| {
+        parse != Parse::Word
+            && matches!(layout.declared(field), Declared::Unknown | Declared::Strings)
+    };
+    if wanted.iter().any(is_spelled) {
+        let as_words = wanted
+            .iter()
+            .map(|route| if is_spelled(route) { (route.0, Parse::Word) } else { *route });
+        let sample = Rows::sample(reader, Arc::new(plan_of(&as_words.collect::<Vec<_>>())))?;
+        let spelled = wanted.iter_mut().filter(|route| is_spelled(route));
+        let tallies: Vec<_> = spelled
+            .filter_map(|route| Some((Tally::new(&sample, route.0, sample.words(route.0)?), route)))
+            .collect();
+        let mut locale = Locale::new(source, &schema.reading);
+        locale.learn(tallies.iter().map(|(tally, _)| tally));
+        for (tally, (field, parse)) in tallies {
+            let is_date = matches!(parse, Parse::Date(_))
+                || (Some(*field) == target && tally.is_mostly_dates());
+            *parse = if is_date {
+                tally.as_dates(&layout, &locale)
+            } else {
+                tally.as_numbers(&layout, &locale)
+            }?;
+        }
+    }
+
+    let mut plan = plan_of(&wanted);
+    for (index, column) in schema.columns.iter().enumerate() {
+        let field = wanted[index].0;
+        match (&column.kind, layout.declared(field)) {
+            (ColumnKind::Numeric(units) | ColumnKind::Date(units), _) => {
+                plan.store_in([(index, *units)])
+            }
+            (ColumnKind::Nominal(levels), Declared::Levels(own))
+                if levels.first() != own.first() =>
+            {
+                plan.never_imply(field);
+            }
+            _ => {}
+        }
+    }
+    Ok(Arc::new(plan))
 }

@@ -8,6 +8,7 @@ use super::DateOrder;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     /// One per column of the table.
+    #[serde(with = "super::column_runs")]
     pub columns: Vec<Column>,
     /// Set when each row is an image, with the channel varying fastest.
     pub image: Option<ImageShape>,
@@ -29,6 +30,8 @@ pub struct Reading {
     pub(super) unused: Vec<usize>,
     /// The target's position, if it is one of `unused`.
     pub(super) target_position: Option<usize>,
+    /// Whether the table is sparse.
+    pub(super) sparse: bool,
     /// Whether a LIBSVM file counted its columns from zero.
     pub(super) zero_based: bool,
     pub(super) decimal: Option<char>,
@@ -72,6 +75,18 @@ pub struct Units {
 impl Units {
     /// Numbers stored as they are.
     pub const PLAIN: Self = Self { origin: 0.0, unit: 1.0 };
+
+    /// The cell that stands for a number. One far beyond the training rows is held at f32's edge.
+    #[inline]
+    pub fn store(self, value: f64) -> f32 {
+        (((value - self.origin) / self.unit) as f32).clamp(f32::MIN, f32::MAX)
+    }
+
+    /// The number that a cell stands for.
+    #[inline]
+    pub fn restore(self, cell: f32) -> f64 {
+        self.origin + self.unit * f64::from(cell)
+    }
 }
 
 /// The size of one image.

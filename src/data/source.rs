@@ -211,6 +211,22 @@ impl Source {
         Ok(paths.into_iter().map(with_path).collect())
     }
 
+    /// How to read the `test` file. The schema knows the columns' roles.
+    pub(super) fn for_test_file(&self) -> Self {
+        let extension = |path: &Option<PathBuf>| path.as_ref()?.extension().map(ToOwned::to_owned);
+        Self {
+            path: self.test.clone(),
+            labels: self.test_labels.clone(),
+            format: self.format.filter(|_| extension(&self.path) == extension(&self.test)),
+            generate: None,
+            target: None,
+            weight: None,
+            test: None,
+            test_labels: None,
+            ..self.clone()
+        }
+    }
+
     /// Refuses keys that contradict each other, whatever the data.
     pub(super) fn check(&self) -> Result<()> {
         let fault = match self {

@@ -1,0 +1,56 @@
+//! The different texts that a field holds.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use crate::data::limits;
+
+/// How often a word occurs, and the line where it first does.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::data) struct Seen {
+    pub count: usize,
+    pub line: u64,
+}
+
+/// Words, numbered in order of first appearance.
+#[derive(Clone, Debug, Default)]
+pub(in crate::data) struct Words {
+    seen: IndexMap<Box<str>, Seen, RandomState>,
+    bytes: usize,
+    /// How many cells were not numbered, because there were too many different words.
+    pub overflow: usize,
+}
+
+impl Words {
+    /// Counts a word, and gives its number.
+    #[inline]
+    pub fn add(&mut self, word: &str, count: usize, line: u64) -> usize {
+        if let Some((number, _, seen)) = self.seen.get_full_mut(word) {
+            seen.count += count;
+            return number;
+        }
+        self.bytes += word.len();
+        self.seen.insert_full(word.into(), Seen { count, line }).0
+    }
+
+    /// Takes in the words of later rows, and gives the new number of each, or NaN past the limit.
+    pub(super) fn absorb(&mut self, later: &Self) -> Vec<f32> {
+        let renumber = |(word, seen): (&str, Seen)| {
+            let is_full = self.len() >= limits::LEVELS || self.bytes >= limits::LEVEL_BYTES;
+            if is_full && !self.seen.contains_key(word) {
+                self.overflow += seen.count;
+                return f32::NAN;
+            }
+            self.add(word, seen.count, seen.line) as f32
+        };
+        later.iter().map(renumber).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.seen.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Seen)> + Clone {
+        self.seen.iter().map(|(word, &seen)| (&**word, seen))
+    }
+}

@@ -1,0 +1,62 @@
+//! How people write numbers, dates, booleans and missing values.
+
+mod dates;
+mod numbers;
+
+pub use dates::format_date;
+pub(super) use dates::{DatePattern, parse_date};
+pub(super) use numbers::{Mark, Notation, leading_number, spell_number};
+
+/// Whether a cell says "missing" wherever it stands.
+pub(super) fn is_missing(text: &str) -> bool {
+    const SPELLINGS: [&str; 10] =
+        ["", "?", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "#null!", "\\n"];
+    is_among(text, &SPELLINGS)
+}
+
+/// Whether a cell says "missing" among numbers or dates. Among words, `NA` may be North America.
+pub(super) fn is_missing_number(text: &str) -> bool {
+    const SPELLINGS: [&str; 13] =
+        ["na", "n.a.", "#na", "none", "nil", "nat", "-nan", "missing", ".", "-", "--", "–", "—"];
+    is_missing(text) || is_among(text, &SPELLINGS)
+}
+
+/// What a boolean word says. A lone letter may be any other code, so it says nothing.
+pub(super) fn truth(text: &str) -> Option<bool> {
+    (is_among(text, &["true", "yes"]).then_some(true))
+        .or_else(|| is_among(text, &["false", "no"]).then_some(false))
+}
+
+fn is_among(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// The user's text, made short and harmless for a message.
+pub(super) fn quoted(text: &str) -> String {
+    const LONGEST: usize = 60;
+    let mut shown = String::from('"');
+    for letter in text.chars().take(LONGEST) {
+        match letter {
+            '\'' | '"' | '\\' => shown.push(letter),
+            _ if letter.is_alphanumeric() => shown.push(letter),
+            _ => shown.extend(letter.escape_debug()),
+        }
+    }
+    shown + if text.chars().nth(LONGEST).is_some() { "…\"" } else { "\"" }
+}
+
+/// The first few of some names, for a message.
+pub(super) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 6;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| quoted(name.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A count with its noun, such as "1 row" or "2 rows".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,327 @@
+//! Settles the task, and turns the fields beside the table into outcomes, weights and groups.
+
+use std::collections::HashMap;
+
+use super::columns::{check_level_count, doubt_about_levels};
+use super::levels::{Found, LevelFinder, Levels};
+use super::scan::{Declared, Parse, Rows};
+use super::spelling::{Notation, is_missing_number, listed, quoted, spell_number};
+use super::survey::Survey;
+use super::{Outcome, Source, limits};
+use crate::base::{Error, Result, Target, Task};
+
+/// Whole numbers are classes when there are at most this many, and each repeats.
+const FEW_CLASSES: usize = 20;
+/// More consecutive whole numbers than this are taken for a quantity.
+const MANY_CODES: usize = 1000;
+
+/// The target of each row that has one.
+pub(super) struct Outcomes {
+    pub y: Target,
+    pub outcome: Outcome,
+    /// The rows that have a target, unless all do.
+    pub kept: Option<Vec<u32>>,
+    pub notices: Vec<String>,
+}
+
+impl Outcomes {
+    pub fn settle(survey: &Survey, source: &Source, hint: Option<Task>) -> Result<Self> {
+        let Survey { rows, roles, .. } = survey;
+        let layout = &rows.plan.layout;
+        let field = roles.target.ok_or_else(|| match layout.image {
+            _ if layout.needs_named_target => {
+                Error::input("it has no array named y; name the target in `target`")
+            }
+            Some(_) => Error::input("it holds images but no target; name their file in `labels`"),
+            None => Error::input("no column is left to be the target"),
+        })?;
+        let name = quoted(&layout.name(field));
+        let is_numeric = rows.words(field).is_none() || survey.target_parse.is_some();
+        let parse = survey.target_parse.unwrap_or(Parse::Number(Notation::PLAIN));
+        let (task, reason) = match source.task {
+            Some(task) => (task, "as `task` says"),
+            None if !is_numeric || layout.has_classes => {
+                (Task::Classification, "as it holds categories")
+            }
+            None if [parse, rows.plan.parse(field)]
+                .iter()
+                .any(|parse| matches!(parse, Parse::Date(_))) =>
+            {
+                (Task::Regression, "in seconds since 1970, as it holds dates")
+            }
+            None => infer_task(&numbers(rows, field, parse)?, hint, &name)?,
+        };
+
+        let mut notices = Vec::new();
+        let (y, outcome, kept) = match task {
+            Task::Regression => {
+                if source.positive.is_some() {
+                    return Err(Error::input(format!(
+                        "`positive`: the task is regression, {reason}"
+                    )));
+                }
+                notices.push(format!("The task is regression on {name}, {reason}."));
+                let (values, kept) = present(numbers(rows, field, parse)?, |value| !value.is_nan());
+                (Target::Values(values.into()), Outcome::Values, kept)
+            }
+            Task::Classification => {
+                let Categories { names, of_row, absent } = Categories::new(rows, field)?;
+                let (labels, kept) = present(of_row, |&label| label != Categories::MISSING);
+                check_classes(&names, labels.len(), &name, source.task.is_some())?;
+                let positive = positive_class(&names, &labels, source.positive.as_deref())?;
+                let detail = match names.len() {
+                    2 => format!("; the positive class is {}", quoted(&names[positive as usize])),
+                    _ => String::new(),
+                };
+                let count = names.len();
+                notices.push(format!(
+                    "The task is classification of {name} into {count} classes, {reason}{detail}."
+                ));
+                if !absent.is_empty() {
+                    notices.push(format!(
+                        "Declared classes that no row has are left out: {}.",
+                        listed(absent)
+                    ));
+                }
+                if *layout.declared(field) == Declared::Unknown {
+                    notices.extend(doubt_about_levels(&layout.name(field), &names));
+                }
+                (
+                    Target::Classes { labels: labels.into(), count },
+                    Outcome::Classes { names, positive },
+                    kept,
+                )
+            }
+        };
+        if y.rows() == 0 {
+            return Err(Error::input(format!("no row has a value for the target {name}")));
+        }
+        notices.extend(dropped_notice(rows.count - y.rows()));
+        Ok(Self { y, outcome, kept, notices })
+    }
+}
+
+pub(super) fn dropped_notice(count: usize) -> Option<String> {
+    let rows = if count == 1 { "row has no target and is" } else { "rows have no target and are" };
+    (count > 0).then(|| format!("{count} {rows} left out."))
+}
+
+/// The values that are present, and their rows unless all are.
+pub(super) fn present<T>(
+    mut values: Vec<T>,
+    is_present: impl Fn(&T) -> bool,
+) -> (Vec<T>, Option<Vec<u32>>) {
+    if values.iter().all(&is_present) {
+        return (values, None);
+    }
+    let kept =
+        (0..).zip(&values).filter(|(_, value)| is_present(value)).map(|(row, _)| row).collect();
+    values.retain(is_present);
+    (values, Some(kept))
+}
+
+fn infer_task(values: &[f64], hint: Option<Task>, name: &str) -> Result<(Task, &'static str)> {
+    let mut counts: HashMap<u64, usize, foldhash::fast::RandomState> = HashMap::default();
+    let (mut rows, mut min, mut max) = (0, f64::INFINITY, f64::NEG_INFINITY);
+    for &value in values.iter().filter(|value| !value.is_nan()) {
+        if value.trunc() != value {
+            return Ok((Task::Regression, "as it holds fractions"));
+        }
+        if counts.len() <= MANY_CODES {
+            *counts.entry((value + 0.0).to_bits()).or_default() += 1;
+        }
+        (rows, min, max) = (rows + 1, min.min(value), max.max(value));
+    }
+    let distinct = counts.len();
+    let all_repeat = counts.values().all(|&count| count > 1);
+    let is_binary = distinct == 2 && (rows > 2 || (min >= -1.0 && max == 1.0));
+    let could_be_either = match distinct {
+        ..=FEW_CLASSES => rows >= 3 * distinct,
+        _ => all_repeat && distinct <= MANY_CODES && max - min + 1.0 == distinct as f64,
+    };
+    match hint {
+        Some(task) => Ok((task, "as the learner or metric requires")),
+        None if is_binary || (distinct <= FEW_CLASSES && all_repeat) => Ok((
+            Task::Classification,
+            "as it holds a few whole numbers (set `task` if they are amounts)",
+        )),
+        None if could_be_either => Err(Error::input(format!(
+            "the target {name} holds {distinct} whole numbers from {min} to {max}, which could be \
+             classes or amounts; set `task` to \"classification\" or \"regression\""
+        ))),
+        None => Ok((
+            Task::Regression,
+            "as its whole numbers are varied (set `task` if they are classes)",
+        )),
+    }
+}
+
+fn check_classes(names: &[String], rows: usize, target: &str, is_asked: bool) -> Result<()> {
+    limits::at_most(names.len(), limits::CLASSES, "classes")?;
+    match names {
+        [] => Err(Error::input(format!("no row has a value for the target {target}"))),
+        [only] => Err(Error::input(format!(
+            "the target {target} has only one class, {}, so there is nothing to learn",
+            quoted(only)
+        ))),
+        _ if names.len() == rows && rows > FEW_CLASSES && !is_asked => Err(Error::input(format!(
+            "the target {target} has another class in every row; name the right column in `target`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The class that was asked for, or else the last of the rarest.
+fn positive_class(names: &[String], labels: &[u32], asked: Option<&str>) -> Result<u32> {
+    if let Some(asked) = asked {
+        let Found::Level(class) = LevelFinder::new(names).find(asked) else {
+            let (asked, known) = (quoted(asked), listed(names));
+            return Err(Error::input(format!(
+                "`positive`: there is no class {asked}; there are {known}"
+            )));
+        };
+        return Ok(class);
+    }
+    let mut counts = vec![0_usize; names.len()];
+    labels.iter().for_each(|&label| counts[label as usize] += 1);
+    Ok((0..names.len()).rev().min_by_key(|&class| counts[class]).unwrap_or(0) as u32)
+}
+
+/// A field beside the table, as numbers. `parse` applies if it was read as words.
+pub(super) fn numbers(rows: &Rows, field: usize, parse: Parse) -> Result<Vec<f64>> {
+    let cells = rows.wide(field).expect("fields beside the table are kept wide");
+    let Some(words) = rows.words(field) else {
+        return Ok(cells.to_vec());
+    };
+    let mut values = Vec::new();
+    for (word, seen) in words.iter() {
+        let fault = match parse.apply(word) {
+            _ if is_missing_number(word.trim()) || rows.plan.is_missing(word) => Ok(f64::NAN),
+            Some(value) if value.abs() <= limits::MAGNITUDE => Ok(value),
+            Some(_) => Err(format!("is infinite or past the limit of {:e}", limits::MAGNITUDE)),
+            None => Err("is not a number".to_owned()),
+        };
+        let place = || rows.plan.layout.place(seen.line, field);
+        values.push(
+            fault.map_err(|fault| Error::input(format!("{} {fault}", quoted(word))).at(place()))?,
+        );
+    }
+    Ok(cells.iter().map(|&cell| if cell.is_nan() { cell } else { values[cell as usize] }).collect())
+}
+
+/// A field beside the table, as the categories that occur in it.
+pub(super) struct Categories {
+    pub names: Vec<String>,
+    pub of_row: Vec<u32>,
+    /// Levels that were declared but do not occur.
+    absent: Vec<String>,
+}
+
+impl Categories {
+    pub const MISSING: u32 = u32::MAX;
+
+    pub fn new(rows: &Rows, field: usize) -> Result<Self> {
+        let cells = rows.wide(field).expect("fields beside the table are kept wide");
+        let Some(words) = rows.words(field) else {
+            return Ok(Self::of_numbers(cells));
+        };
+        check_level_count(&rows.plan.layout.name(field), words)?;
+        let Levels { names, of_word } = Levels::new(rows, field, words)?;
+        let level = |&cell: &f64| match cell.is_nan() || of_word[cell as usize].is_nan() {
+            true => Self::MISSING,
+            false => of_word[cell as usize] as u32,
+        };
+        Ok(Self { names, of_row: cells.iter().map(level).collect(), absent: Vec::new() }
+            .without_absent())
+    }
+
+    fn of_numbers(cells: &[f64]) -> Self {
+        let key = |value: &f64| (value + 0.0).to_bits();
+        let mut numbers: HashMap<u64, u32, foldhash::fast::RandomState> = HashMap::default();
+        for cell in cells.iter().filter(|cell| !cell.is_nan()) {
+            numbers.insert(key(cell), 0);
+        }
+        let mut values: Vec<f64> = numbers.keys().map(|&bits| f64::from_bits(bits)).collect();
+        values.sort_unstable_by(f64::total_cmp);
+        numbers.extend(values.iter().map(key).zip(0..));
+        let spelled = |&value: &f64| {
+            let mut name = String::new();
+            spell_number(value, &mut name);
+            name
+        };
+        Self {
+            names: values.iter().map(spelled).collect(),
+            of_row: cells
+                .iter()
+                .map(|cell| *numbers.get(&key(cell)).unwrap_or(&Self::MISSING))
+                .collect(),
+            absent: Vec::new(),
+        }
+    }
+
+    fn without_absent(mut self) -> Self {
+        let mut renumbered = vec![Self::MISSING; self.names.len()];
+        for &level in self.of_row.iter().filter(|&&level| level != Self::MISSING) {
+            renumbered[level as usize] = 0;
+        }
+        for (name, number) in std::mem::take(&mut self.names).into_iter().zip(&mut renumbered) {
+            if *number == Self::MISSING {
+                self.absent.push(name);
+            } else {
+                *number = self.names.len() as u32;
+                self.names.push(name);
+            }
+        }
+        for level in self.of_row.iter_mut().filter(|level| **level != Self::MISSING) {
+            *level = renumbered[*level as usize];
+        }
+        self
+    }
+}
+
+/// The kept rows' values, or an error at the first that `is_sound` refuses.
+fn checked<T: Copy>(
+    rows: &Rows,
+    field: usize,
+    values: &[T],
+    kept: Option<&[u32]>,
+    is_sound: impl Fn(T) -> bool,
+    fault: &str,
+) -> Result<Vec<T>> {
+    let count = kept.map_or(rows.count, <[u32]>::len);
+    (0..count)
+        .map(|index| kept.map_or(index, |kept| kept[index] as usize))
+        .map(|row| match is_sound(values[row]) {
+            true => Ok(values[row]),
+            false => Err(Error::input(fault).at(rows.place(row, field))),
+        })
+        .collect()
+}
+
+/// The kept rows' weights, unless the format's own weights are all 1.
+pub(super) fn weights(rows: &Rows, field: usize, kept: Option<&[u32]>) -> Result<Option<Vec<f64>>> {
+    let values = numbers(rows, field, Parse::Number(Notation::PLAIN))?;
+    let fault = "a weight must be a number that is not negative";
+    let weights = checked(rows, field, &values, kept, |weight| weight >= 0.0, fault)?;
+    let is_idle =
+        rows.plan.layout.weight == Some(field) && weights.iter().all(|&weight| weight == 1.0);
+    Ok((!is_idle).then_some(weights))
+}
+
+/// The kept rows' groups or folds, numbered from zero without gaps.
+pub(super) fn memberships(
+    rows: &Rows,
+    key: &str,
+    field: usize,
+    kept: Option<&[u32]>,
+) -> Result<Vec<u32>> {
+    let mut categories = Categories::new(rows, field)?;
+    let fault = format!("the row has no {key}");
+    let is_present = |number| number != Categories::MISSING;
+    categories.of_row = checked(rows, field, &categories.of_row, kept, is_present, &fault)?;
+    let categories = categories.without_absent();
+    if categories.names.len() < 2 {
+        return Err(Error::input(format!("`{key}`: every row is in the same {key}")));
+    }
+    Ok(categories.of_row)
+}
