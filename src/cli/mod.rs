@@ -6,6 +6,7 @@ mod devices;
 mod learners;
 mod models;
 mod run;
+mod show;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,8 @@ enum Command {
     Predict(models::Predict),
     /// Scores a saved model on rows whose target is known
     Evaluate(models::Evaluate),
+    /// Prints what a saved model has learned
+    Show(show::Show),
     /// Lists the learners, or one learner's settings with their defaults
     Learners(learners::Learners),
     /// Lists the CPU and the GPUs, with their limits
@@ -44,6 +47,7 @@ impl Command {
             Self::Train(command) => command.run(),
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
+            Self::Show(command) => command.run(),
             Self::Learners(command) => command.run(),
             Self::Devices => devices::run(),
         }

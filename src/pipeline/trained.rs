@@ -8,7 +8,7 @@ use super::Recipe;
 use crate::base::{Encoding, Error, Prediction, Result, Table, Target, Task, View};
 use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
-use crate::learners::{Context, Model, Outputs};
+use crate::learners::{Context, Loading, Model, Outputs, Section};
 use crate::metrics::{Metric, Truth};
 
 /// A fitted model, with the schema and the transforms of its training rows.
@@ -71,6 +71,12 @@ impl TrainedModel {
     /// Why the fit stopped short of its optimum, if it did.
     pub fn unconverged(&self) -> Option<String> {
         self.model.unconverged()
+    }
+
+    /// What it has learned, in the user's names and units.
+    pub fn explain(&self) -> Vec<Section> {
+        self.model
+            .explain(&Loading { schema: self.schema.clone(), encoding: self.encoding.clone() })
     }
 
     /// Refuses `outputs` that this model cannot give.

@@ -1,6 +1,7 @@
 //! Terminal, CSV and JSON views of results.
 
 pub mod devices;
+pub mod explanation;
 pub mod files;
 pub mod learners;
 pub mod predictions;

@@ -8,3 +8,4 @@ mod models;
 mod run;
 mod splits;
 mod support;
+mod uci;

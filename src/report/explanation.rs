@@ -1,0 +1,78 @@
+//! What a model has learned, laid out for the terminal.
+
+use super::text::{columns, counted, printable};
+use crate::learners::{Body, Cell, Section};
+use crate::pipeline::TrainedModel;
+
+/// The learner, its settings and each section of its explanation.
+pub fn model(model: &TrainedModel) -> String {
+    let (recipe, schema) = (model.recipe(), model.schema());
+    let settings: Vec<String> = (recipe.settings().iter())
+        .map(|(key, value)| match value.as_str() {
+            Some(word) => format!("{key}={word}"),
+            None => format!("{key}={value}"),
+        })
+        .collect();
+    let inputs = counted(schema.columns.len(), "column");
+    let mut head = vec![
+        format!("{} predicts `{}` from {inputs}", recipe.learner.name(), schema.target),
+        settings.join(" "),
+    ];
+    head.extend(model.unconverged().map(|reason| format!("The fit did not converge: {reason}")));
+    let head: String = head.iter().map(|line| format!("{}\n", printable(line))).collect();
+    model.explain().iter().fold(head, |text, part| text + "\n" + &section(part))
+}
+
+fn section(Section { title, body }: &Section) -> String {
+    let body = match body {
+        Body::Lines(lines) => lines.iter().map(|line| format!(" {}\n", printable(line))).collect(),
+        Body::Table { headings, rows } => {
+            let width = rows.iter().map(Vec::len).max().unwrap_or(0);
+            let holds_numbers = |&column: &usize| {
+                rows.iter()
+                    .any(|row| matches!(row.get(column), Some(Cell::Number(_) | Cell::Count(_))))
+            };
+            let headings = (!headings.is_empty()).then(|| headings.clone());
+            let lines = rows.iter().map(|row| row.iter().map(cell).collect());
+            columns(headings.into_iter().chain(lines), (0..width).filter(holds_numbers))
+        }
+    };
+    format!("{}\n{body}", printable(title))
+}
+
+fn cell(cell: &Cell) -> String {
+    match cell {
+        Cell::Text(text) => text.clone(),
+        Cell::Count(count) => count.to_string(),
+        Cell::Number(number) => six_digits(*number),
+    }
+}
+
+/// `number` to six significant digits, without trailing zeros.
+fn six_digits(number: f64) -> String {
+    let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
+    match rounded.abs() {
+        0.0 => "0".into(),
+        1e-4..1e6 => rounded.to_string(),
+        _ => format!("{rounded:e}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_six_digits_at_any_size() {
+        let shown = [-0.0, 10.0, -1.292_541_7, 0.003_103_219, 1.7e9, 2.5e-7, f64::INFINITY];
+        let expected = ["0", "10", "-1.29254", "0.00310322", "1.7e9", "2.5e-7", "inf"];
+        assert_eq!(shown.map(six_digits), expected);
+    }
+
+    #[test]
+    fn numbers_align_to_the_right_and_the_users_text_stays_text() {
+        let facts = [("a\u{1b}[2J", Cell::Count(7)), ("b", Cell::Number(12.5))];
+        let text = section(&Section::facts("x\ny", facts));
+        assert_eq!(text, "x\\ny\n a\\u{1b}[2J     7\n b           12.5\n");
+    }
+}
