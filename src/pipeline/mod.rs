@@ -1,5 +1,6 @@
 //! A `[[model]]` table turned into transforms plus a learner, and the model that they make.
 
+mod arrays;
 pub mod keys;
 mod model_file;
 mod preparation;
@@ -9,6 +10,7 @@ mod stored_encoding;
 mod trained;
 mod trainer;
 
+pub use arrays::Label;
 pub use preparation::{ClassWeight, Preparation};
 pub(crate) use preparation::{check_classes, class_totals};
 pub use recipe::Recipe;

@@ -4,12 +4,13 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use bakeoff::TrainedModel;
 use bakeoff::base::Task;
 use bakeoff::data::{Batches, Source};
 use bakeoff::device::Device;
 use bakeoff::learners::Outputs;
 use bakeoff::pipeline::registry::LEARNERS;
+use bakeoff::{Metric, TrainedModel, Trainer};
+use ndarray::{Array2, array};
 use proptest::prelude::*;
 
 use crate::support::{Sandbox, is_updating, repository, seeded};
@@ -51,7 +52,7 @@ fn columns_are_matched_by_name_and_labels_keep_their_spelling() {
     assert_eq!(reader.records().next().unwrap().unwrap()[column].parse(), Ok(1.0 / 3.0));
 
     sandbox.write("q.csv", "u,w\n1,2\n");
-    sandbox.bakeoff(&["predict", "m", "q.csv"]).refused(&["`v`"]);
+    sandbox.bakeoff(&["predict", "m", "q.csv"]).refused(&["no column \"v\""]);
 }
 
 #[test]
@@ -185,6 +186,36 @@ fn damaged_foreign_and_newer_files_are_told_apart() {
                 && TrainedModel::from_bytes(&bytes[..at]).is_err()
         );
     }
+}
+
+#[test]
+fn arrays_keep_the_type_of_their_labels() {
+    let (x, trainer) = (array![[0.0_f32], [1.0], [10.0]], Trainer::new("knn").set("k", 1));
+    let queries = array![[9.0], [0.1]];
+    assert_eq!(trainer.fit(&x, [-1, 7, 300]).unwrap().predict(&queries), Ok(vec![300, -1]));
+    assert_eq!(
+        trainer.fit(&x, [true, true, false]).unwrap().predict(&queries),
+        Ok(vec![false, true])
+    );
+
+    let regression = trainer.fit(&x.view(), &array![0.1, 2.0, 4.0]).unwrap();
+    assert_eq!(regression.predict(&queries), Ok(vec![4.0, 0.1]));
+    assert_eq!(regression.evaluate(&queries, [5.0, 0.1], Metric::Mae), Ok(0.5));
+    assert_eq!(regression.predict::<f64>(&Array2::<f64>::zeros((0, 1))), Ok(vec![]));
+}
+
+#[test]
+fn bad_arrays_are_errors() {
+    let (x, trainer) = (array![[0.0, 1.0], [1.0, 0.0]], Trainer::new("knn").set("k", 1));
+    assert!(trainer.fit(&x, ["a"]).is_err() && trainer.fit(&x, ["a", "a"]).is_err());
+    assert!(trainer.fit(&array![[f64::INFINITY], [0.0]], ["a", "b"]).is_err());
+    let model = trainer.fit(&x, ["a", "b"]).unwrap();
+    assert!(model.predict::<String>(&array![[1.0]]).is_err());
+    assert!(model.predict::<String>(&array![[1.0, 2.0, 3.0, 4.0]]).is_err());
+    assert!(model.predict::<u8>(&x).is_err());
+    assert!(model.evaluate(&x, ["a"], Metric::Accuracy).is_err());
+    assert!(model.evaluate(&x, ["a", "a"], Metric::Auc).is_err());
+    assert_eq!(model.evaluate(&x, ["a", "new"], Metric::Accuracy), Ok(0.5));
 }
 
 fn fixtures() -> impl Iterator<Item = (&'static str, Task, String)> {
