@@ -50,6 +50,28 @@ pub struct KernelTime {
     pub bytes: u64,
 }
 
+/// A kernel with its buffers. Binding them costs the host more than a launch does.
+#[derive(Clone)]
+pub struct Bound {
+    kernel: Kernel,
+    buffers: wgpu::BindGroup,
+}
+
+impl Bound {
+    /// `buffers` are in the order of the kernel's `@binding`s.
+    pub fn new(gpu: &Gpu, kernel: &Kernel, buffers: &[Binding<'_>]) -> Self {
+        let entries: Vec<_> = (buffers.iter().zip(0..))
+            .map(|(buffer, binding)| wgpu::BindGroupEntry {
+                binding,
+                resource: buffer.0.as_entire_binding(),
+            })
+            .collect();
+        let layout = &kernel.pipeline.get_bind_group_layout(0);
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        Self { kernel: kernel.clone(), buffers: gpu.device.create_bind_group(&descriptor) }
+    }
+}
+
 struct Queued {
     kernel: Kernel,
     buffers: wgpu::BindGroup,
@@ -81,23 +103,27 @@ impl<'a> Commands<'a> {
 
     pub fn launch<P: Pod>(&mut self, launch: &Launch<'_, P>) -> Result<()> {
         let Launch { kernel, buffers, parameters, workgroups, cost } = *launch;
-        if self.operations + cost.operations > Cost::MOST_OPERATIONS {
+        let bound = Bound::new(self.gpu, kernel, buffers);
+        self.launch_bound(&bound, bytemuck::bytes_of(&parameters), workgroups, cost)
+    }
+
+    /// [`Commands::launch`] for a kernel that runs many times on the same buffers.
+    pub fn launch_bound(
+        &mut self,
+        bound: &Bound,
+        parameters: &[u8],
+        workgroups: [usize; 2],
+        cost: Cost,
+    ) -> Result<()> {
+        // Past this many, the GPU had better start while the rest are being recorded.
+        const MOST_QUEUED: usize = 1024;
+        if self.operations + cost.operations > Cost::MOST_OPERATIONS
+            || self.queued.len() == MOST_QUEUED
+        {
             self.submit(self.encode_queued());
         }
-        let entries: Vec<_> = (buffers.iter().zip(0..))
-            .map(|(buffer, binding)| wgpu::BindGroupEntry {
-                binding,
-                resource: buffer.0.as_entire_binding(),
-            })
-            .collect();
-        let layout = &kernel.pipeline.get_bind_group_layout(0);
-        let buffers = self.gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
-            label: None,
-            layout,
-            entries: &entries,
-        });
-        let parameters = bytemuck::bytes_of(&parameters).to_vec();
-        let queued = Queued { kernel: kernel.clone(), buffers, parameters, workgroups, cost };
+        let (Bound { kernel, buffers }, parameters) = (bound.clone(), parameters.to_vec());
+        let queued = Queued { kernel, buffers, parameters, workgroups, cost };
         lock(&self.gpu.counters).dispatches += 1;
         if lock(&self.gpu.profile).is_some()
             && self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)

@@ -16,7 +16,7 @@ use super::distance::Norm;
 use crate::base::Result;
 use crate::device::{Buffer, Cost, Gpu, Kernel};
 pub use product::product;
-pub use source::norm_functions;
+pub use source::{norm_functions, tiled};
 pub use tuning::{best_tile, bytes_are_faster};
 
 /// How a pair of words joins a sum.
@@ -60,7 +60,8 @@ pub const TILES: [Tile; 6] = [
 ];
 
 impl Tile {
-    fn rows(self, side: usize) -> usize {
+    /// A workgroup's rows of the first operand (`side` 0) or the second.
+    pub fn rows(self, side: usize) -> usize {
         4 * self.threads[side] * self.vecs[side]
     }
 
@@ -92,7 +93,7 @@ pub struct Operand {
     pub words: usize,
 }
 
-/// `Span` in tile.wgsl.
+/// `Span` in tile_operands.wgsl.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Span {
@@ -120,7 +121,7 @@ impl TiledKernel {
         rest: impl FnOnce() -> String,
     ) -> Result<Self> {
         let kernel = gpu.kernel(&format!("{name} {combine:?} {tile}"), || {
-            source::tiled(tile, combine) + &rest()
+            tiled(tile, combine) + include_str!("../../../shaders/tile_operands.wgsl") + &rest()
         })?;
         Ok(Self { kernel, tile, combine })
     }

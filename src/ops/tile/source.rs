@@ -20,7 +20,7 @@ pub fn tiled(tile: Tile, combine: Combine) -> String {
     let declare = lines(sums().map(|(row, four)| format!("var sum_{row}_{four} = vec4<Sum>();")))
         + &lines(copies().map(|(side, copy, _)| format!("var next_{side}{copy} = vec4<Word>();")));
     let fetch = lines(copies().map(|(side, copy, word)| {
-        format!("next_{side}{copy} = {side}[from_{side} + {word}u * span.{side}_stride];")
+        format!("next_{side}{copy} = load_{side}(word_{side} + {word}u, four_{side});")
     }));
     let stage = lines(copies().map(|(side, copy, _)| {
         format!("staged_{side}[half_{side} + {copy}u * THREADS + thread] = next_{side}{copy};")
