@@ -3,9 +3,12 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use indicatif::ProgressBar;
+
 use crate::base::{Error, Result};
 use crate::device::Device;
 use crate::report::text::printable;
+use crate::solvers::Watcher;
 
 /// Writes a result. A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -32,6 +35,15 @@ pub fn fallback(device: &Device) {
     if let Some(reason) = device.fallback_reason() {
         notice(&format!("the work was finished on the CPU: {reason}"));
     }
+}
+
+/// Shows the latest epoch and its losses as the message of `bar`.
+pub fn epochs_on(bar: &ProgressBar) -> Watcher {
+    if bar.is_hidden() {
+        return Watcher::default();
+    }
+    let bar = bar.clone();
+    Watcher::new(move |epoch| bar.set_message(epoch.to_string()))
 }
 
 /// Reports the error that ends a command.

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use indicatif::ProgressBar;
 
 use super::compute::Compute;
 use super::console;
@@ -51,7 +52,10 @@ impl Train {
         dataset.notices.iter().for_each(|text| console::notice(text));
 
         let start = Instant::now();
-        let model = trainer.on(&device).fit_dataset(&dataset)?;
+        let line = ProgressBar::new_spinner();
+        let model = trainer.on(&device).watched_by(console::epochs_on(&line)).fit_dataset(&dataset);
+        line.finish_and_clear();
+        let model = model?;
         model.save(&self.output)?;
         if let Some(reason) = model.unconverged() {
             console::notice(&format!("the fit did not converge: {reason}"));

@@ -13,6 +13,7 @@ use crate::base::Result;
 use crate::experiment::{Experiment, Folder, Plan, Progress};
 use crate::report::text::printable;
 use crate::report::{files, terminal};
+use crate::solvers::Watcher;
 
 /// The exit status of a run that finished although some candidates failed.
 const SOME_FAILED: u8 = 3;
@@ -75,7 +76,7 @@ struct Bar(ProgressBar);
 impl Bar {
     fn new(work: u64) -> Self {
         let style = ProgressStyle::with_template(
-            "{bar:30} {percent:>3}% {elapsed}, {eta} left  {wide_msg}",
+            "{bar:30} {percent:>3}% {elapsed}, {eta} left  {prefix}  {wide_msg}",
         );
         let bar = ProgressBar::new(work)
             .with_style(style.expect("the template is sound"))
@@ -89,11 +90,16 @@ impl Bar {
 
 impl Progress for Bar {
     fn start(&self, data: &str, model: &str) {
-        self.0.set_message(printable(&format!("{data}: {model}")).into_owned());
+        self.0.set_prefix(printable(&format!("{data}: {model}")).into_owned());
+        self.0.set_message("");
     }
 
     fn advance(&self, work: u64) {
         self.0.inc(work);
+    }
+
+    fn watcher(&self) -> Watcher {
+        console::epochs_on(&self.0)
     }
 
     fn notice(&self, data: &str, text: &str) {

@@ -37,7 +37,7 @@ impl Bench<'_> {
         self.layout.slots.par_iter().enumerate().for_each(|(index, slot)| {
             let (data, train) = (&self.dataset.rows, self.train_rows(index));
             let prediction = baseline::predict(data, &train, slot.span.len(), self.layout.outputs);
-            let fitted = Fitted { prediction, seconds: Seconds::default(), unconverged: None };
+            let fitted = Fitted::new(prediction, Seconds::default());
             lock(&answers).put(&self.layout, index, Ok(fitted));
         });
         answers.into_inner().unwrap_or_else(PoisonError::into_inner)
@@ -104,7 +104,8 @@ impl Bench<'_> {
             encoding: train.x.encoding.clone(),
         };
         let seed = random::stream(self.plan.experiment.seed, "fit", index as u64).random();
-        Ok(Fold { context: Context { device: device.clone(), seed }, train, test })
+        let context = Context { device: device.clone(), seed, watcher: self.progress.watcher() };
+        Ok(Fold { context, train, test })
     }
 
     fn fit_wave(

@@ -7,6 +7,7 @@ use crate::base::Task;
 use crate::device::{Counters, Description};
 use crate::learners::Seconds;
 use crate::metrics::Metric;
+use crate::solvers::LossCurve;
 
 /// A finished experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,6 +145,8 @@ pub struct FoldScores {
     pub scores: Vec<Option<f64>>,
     /// What the fold took.
     pub seconds: Seconds,
+    /// The fit's losses epoch by epoch, which `losses.csv` holds.
+    pub curves: Vec<LossCurve>,
 }
 
 impl Summary {

@@ -11,6 +11,7 @@ use crate::base::{Error, Result};
 use crate::data::{Dataset, Labelled};
 use crate::device::Device;
 use crate::metrics::Metric;
+use crate::solvers::Watcher;
 
 /// Told how a run is going. `()` listens to nothing.
 pub trait Progress: Sync {
@@ -20,6 +21,10 @@ pub trait Progress: Sync {
     fn advance(&self, _work: u64) {}
     /// There is something that the user should know about a data set.
     fn notice(&self, _data: &str, _text: &str) {}
+    /// What the fits tell of their epochs.
+    fn watcher(&self) -> Watcher {
+        Watcher::default()
+    }
 }
 
 impl Progress for () {}

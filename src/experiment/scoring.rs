@@ -12,6 +12,7 @@ use crate::base::{Error, Prediction, Result, Target};
 use crate::data::{Dataset, Labelled};
 use crate::learners::{Fitted, Outputs, Seconds};
 use crate::metrics::{Metric, Truth};
+use crate::solvers::LossCurve;
 
 /// One fold of one repeat.
 pub(super) struct Slot {
@@ -40,6 +41,8 @@ pub(super) struct Answers {
     pub prediction: Prediction,
     /// What each fold took, once it has answered.
     seconds: Vec<Option<Seconds>>,
+    /// Each fold's loss curves.
+    curves: Vec<Vec<LossCurve>>,
     /// The first fold that failed, and why.
     pub failure: Option<(usize, Error)>,
     /// The first fold whose fit did not converge, and why.
@@ -93,6 +96,7 @@ impl<'a> Layout<'a> {
         Answers {
             prediction,
             seconds: vec![None; self.slots.len()],
+            curves: vec![Vec::new(); self.slots.len()],
             failure: None,
             unconverged: None,
         }
@@ -108,7 +112,7 @@ impl<'a> Layout<'a> {
 
     /// A candidate's scores on each fold. A failed one has none on any.
     pub fn fold_scores(&self, answers: &Answers) -> Vec<FoldScores> {
-        let scored = |(slot, seconds): (&Slot, &Option<Seconds>)| FoldScores {
+        let scored = |(index, slot): (usize, &Slot)| FoldScores {
             repeat: slot.repeat + 1,
             fold: slot.fold + 1,
             rows: slot.span.len(),
@@ -116,9 +120,10 @@ impl<'a> Layout<'a> {
                 None => self.truth.score(self.metrics, &answers.prediction, slot.span.clone()),
                 Some(_) => vec![None; self.metrics.len()],
             },
-            seconds: seconds.unwrap_or_default(),
+            seconds: answers.seconds[index].unwrap_or_default(),
+            curves: answers.curves[index].clone(),
         };
-        self.slots.iter().zip(&answers.seconds).map(scored).collect()
+        self.slots.iter().enumerate().map(scored).collect()
     }
 
     /// Each metric over the `folds` of a candidate that did not fail.
@@ -143,7 +148,8 @@ impl Answers {
     pub fn put(&mut self, layout: &Layout<'_>, index: usize, result: Result<Fitted>) {
         let span = layout.slots[index].span.clone();
         match result.and_then(|fitted| self.copy(span, &fitted.prediction).map(|()| fitted)) {
-            Ok(Fitted { seconds, unconverged, .. }) => {
+            Ok(Fitted { seconds, unconverged, curves, .. }) => {
+                self.curves[index] = curves;
                 self.seconds[index] = Some(seconds);
                 if let Some(reason) = unconverged {
                     keep_first(&mut self.unconverged, index, reason);

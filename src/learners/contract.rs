@@ -14,6 +14,7 @@ use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
 use crate::data::Schema;
 use crate::device::Device;
 use crate::metrics::Metric;
+use crate::solvers::{LossCurve, Watcher};
 
 /// What a fit may use besides its rows.
 #[derive(Clone, Debug)]
@@ -22,6 +23,15 @@ pub struct Context {
     pub device: Device,
     /// The seed of this fit's random streams.
     pub seed: u64,
+    /// Told of each epoch, by the learners that have them.
+    pub watcher: Watcher,
+}
+
+impl Context {
+    /// One that nobody watches.
+    pub fn new(device: Device, seed: u64) -> Self {
+        Self { device, seed, watcher: Watcher::default() }
+    }
 }
 
 /// Training rows. `y`, `weights` and `groups` follow the order of `x`.
@@ -103,6 +113,20 @@ pub struct Fitted {
     pub seconds: Seconds,
     /// See [`Model::unconverged`].
     pub unconverged: Option<String>,
+    /// See [`Model::curves`].
+    pub curves: Vec<LossCurve>,
+}
+
+impl Fitted {
+    /// The answers of a fit that converged and has no loss curves.
+    pub fn new(prediction: Prediction, seconds: Seconds) -> Self {
+        Self { prediction, seconds, unconverged: None, curves: Vec::new() }
+    }
+
+    /// The answers of `model`.
+    pub fn by(model: &impl Model, prediction: Prediction, seconds: Seconds) -> Self {
+        Self { prediction, seconds, unconverged: model.unconverged(), curves: model.curves() }
+    }
 }
 
 /// Takes `(fold, candidate, result)` from a sweep: once for each pair, in any order.
@@ -177,7 +201,7 @@ fn fit_and_predict(learner: &impl Learner, fold: &Fold, outputs: Outputs) -> Res
     let fit = start.elapsed().as_secs_f64();
     let prediction = model.predict(&fold.context.device, &fold.test, outputs)?;
     let predict = start.elapsed().as_secs_f64() - fit;
-    Ok(Fitted { prediction, seconds: Seconds { fit, predict }, unconverged: model.unconverged() })
+    Ok(Fitted::by(&model, prediction, Seconds { fit, predict }))
 }
 
 /// A fitted model. Predicting never changes it, and a row's answer never depends on other rows.
@@ -194,5 +218,10 @@ pub trait Model: Debug + Send + Sync + 'static {
     /// Why the fit stopped short of its optimum, if it did. Such a model is scored, and flagged.
     fn unconverged(&self) -> Option<String> {
         None
+    }
+
+    /// The losses epoch by epoch, for each phase of a fit that has epochs.
+    fn curves(&self) -> Vec<LossCurve> {
+        Vec::new()
     }
 }

@@ -10,6 +10,7 @@ use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
 use crate::learners::{Context, Loading, Model, Outputs, Section};
 use crate::metrics::{Metric, Truth};
+use crate::solvers::LossCurve;
 
 /// A fitted model, with the schema and the transforms of its training rows.
 ///
@@ -71,6 +72,11 @@ impl TrainedModel {
     /// Why the fit stopped short of its optimum, if it did.
     pub fn unconverged(&self) -> Option<String> {
         self.model.unconverged()
+    }
+
+    /// The losses epoch by epoch, for each phase of a fit that has epochs.
+    pub fn curves(&self) -> Vec<LossCurve> {
+        self.model.curves()
     }
 
     /// What it has learned, in the user's names and units.

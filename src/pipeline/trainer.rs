@@ -6,6 +6,7 @@ use crate::base::Result;
 use crate::data::Dataset;
 use crate::device::{Choice, Device};
 use crate::learners::Context;
+use crate::solvers::Watcher;
 
 /// A learner with its settings, as `bakeoff train` takes them. They are checked when it is fitted.
 #[derive(Clone, Debug)]
@@ -15,12 +16,14 @@ pub struct Trainer {
     settings: toml::Table,
     seed: u64,
     device: Option<Device>,
+    watcher: Watcher,
 }
 
 impl Trainer {
     /// The learner of this name, with its default settings.
     pub fn new(learner: &str) -> Self {
-        Self { learner: learner.into(), settings: toml::Table::new(), seed: 1, device: None }
+        let (settings, watcher) = (toml::Table::new(), Watcher::default());
+        Self { learner: learner.into(), settings, seed: 1, device: None, watcher }
     }
 
     /// Gives a setting. A dotted key reaches inside a table, as in `class_weight.yes`.
@@ -39,6 +42,11 @@ impl Trainer {
         Self { device: Some(device.clone()), ..self }
     }
 
+    /// Tells `watcher` of each epoch, if the learner trains in epochs.
+    pub fn watched_by(self, watcher: Watcher) -> Self {
+        Self { watcher, ..self }
+    }
+
     /// Checks the settings.
     pub fn recipe(&self) -> Result<Recipe> {
         let recipe = Recipe::new(&self.learner, self.settings.clone())?;
@@ -49,7 +57,8 @@ impl Trainer {
     pub fn fit_dataset(&self, data: &Dataset) -> Result<TrainedModel> {
         let recipe = self.recipe()?;
         let device = self.device.clone().map_or_else(|| Device::open(Choice::Auto, None), Ok)?;
-        TrainedModel::fit(&recipe, data, &Context { device, seed: self.seed })
+        let context = Context { device, seed: self.seed, watcher: self.watcher.clone() };
+        TrainedModel::fit(&recipe, data, &context)
     }
 }
 

@@ -9,18 +9,42 @@ use crate::metrics::Metric;
 
 const SUMMARY: &str = "summary.json";
 const SCORES: &str = "scores.csv";
+const LOSSES: &str = "losses.csv";
 const RESOLVED: &str = "resolved.toml";
 
 /// The names of the files that [`write()`] writes.
-pub const NAMES: [&str; 3] = [SUMMARY, SCORES, RESOLVED];
+pub const NAMES: [&str; 4] = [SUMMARY, SCORES, LOSSES, RESOLVED];
 
-/// Stages the summary, the scores and the `resolved` experiment file.
+/// Stages the summary, the scores, any loss curves and the `resolved` experiment file.
 pub fn write(folder: &Folder, summary: &Summary, resolved: &str) -> Result<()> {
     let json = serde_json::to_string_pretty(summary).expect("a summary is JSON");
     folder.write(SUMMARY, (json + "\n").as_bytes())?;
     folder.write(RESOLVED, resolved.as_bytes())?;
-    write_scores(summary, folder.stage(SCORES)?)
-        .map_err(|cause| Error::writing(&folder.path().join(SCORES), cause))
+    let failure = |name| move |cause| Error::writing(&folder.path().join(name), cause);
+    if summary.results.iter().flat_map(|entry| &entry.folds).any(|fold| !fold.curves.is_empty()) {
+        write_losses(summary, folder.stage(LOSSES)?).map_err(failure(LOSSES))?;
+    }
+    write_scores(summary, folder.stage(SCORES)?).map_err(failure(SCORES))
+}
+
+/// One row for each epoch of each fit.
+fn write_losses(summary: &Summary, out: impl Write) -> csv::Result<()> {
+    let mut out = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    let keys = ("data", "model", "candidate", "repeat", "fold");
+    out.serialize((keys, "phase", "epoch", "training_loss", "validation_loss", "kept"))?;
+    for entry in &summary.results {
+        let [data, model] = [&entry.data, &entry.model].map(|it| spreadsheet_safe(it));
+        for fold in &entry.folds {
+            let fit = (&data, &model, entry.candidate, fold.repeat, fold.fold);
+            for curve in &fold.curves {
+                for (epoch, training) in (1..).zip(&curve.training) {
+                    let losses = (training, curve.validation.get(epoch - 1));
+                    out.serialize((fit, &curve.phase, epoch, losses, epoch == curve.kept))?;
+                }
+            }
+        }
+    }
+    Ok(out.flush()?)
 }
 
 /// One row for each data set, candidate, repeat and fold.

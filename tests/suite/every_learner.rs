@@ -105,7 +105,7 @@ fn all_kinds(task: Task) -> [Dataset; 4] {
 }
 
 fn context(device: &Device) -> Context {
-    Context { device: device.clone(), seed: 7 }
+    Context::new(device.clone(), 7)
 }
 
 /// Trains on the rows before `cut`, and tests the rest.

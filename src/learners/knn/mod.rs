@@ -122,7 +122,7 @@ fn sweep_fold(
         Ok(predictions) => {
             let seconds = Seconds { fit, predict: share() - fit };
             for (candidate, prediction) in candidates.into_iter().zip(predictions) {
-                report(candidate, Ok(Fitted { prediction, seconds, unconverged: None }));
+                report(candidate, Ok(Fitted::new(prediction, seconds)));
             }
         }
         Err(error) => {
