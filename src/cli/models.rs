@@ -104,7 +104,10 @@ struct Inputs {
 impl Inputs {
     fn open(self, with_target: bool) -> Result<(TrainedModel, Batches, Device)> {
         let device = self.compute.open(Choice::Auto)?;
-        let model = TrainedModel::load(&self.model)?.on(&device);
+        let mut model = TrainedModel::load(&self.model)?.on(&device);
+        if let Some(class) = &self.reading.positive {
+            model = model.with_positive(class)?;
+        }
         let source = Source { path: Some(self.data), ..self.reading };
         let batches = Batches::open(&source, model.schema(), with_target)?;
         Ok((model, batches, device))

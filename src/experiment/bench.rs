@@ -43,6 +43,17 @@ impl Bench<'_> {
         answers.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// `group`, cut where all its members' answers would be too much to hold at once.
+    pub fn parts(&self, group: &Group) -> Vec<Group> {
+        // Not the memory bound, because a cut may move a warm start and so a score's last digits.
+        const ANSWER_BYTES: usize = 1 << 30;
+        let each = self.layout.rows.len() * self.layout.answer_bytes();
+        let preparation = &group.preparation;
+        (group.members.chunks((ANSWER_BYTES / each).max(1)))
+            .map(|members| Group { preparation: preparation.clone(), members: members.to_vec() })
+            .collect()
+    }
+
     /// The answers of each member of `group`. One that fails sits out the later waves.
     pub fn sweep(&self, group: &Group, device: &Device) -> Vec<Answers> {
         let member = |&index: &usize| self.plan.candidates[index];

@@ -12,6 +12,8 @@ use crate::metrics::Metric;
 use crate::pipeline::keys::Fault;
 
 const MOST_REPEATS: u32 = 10_000;
+/// The folds of all repeats are held at once.
+const MOST_REPEATED_ROWS: u64 = 1_000_000_000;
 
 /// How rows are split into training and test parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -120,7 +122,13 @@ impl Evaluation {
     }
 
     /// The folds of each repeat.
-    pub(super) fn split(&self, rows: Population<'_>, seed: u64) -> Result<Vec<Folds>> {
+    pub(super) fn split(&self, rows: Population<'_>, seed: u64) -> Result<Vec<Folds>, Fault> {
+        if self.repeats() > 1
+            && u64::from(self.repeats()) * rows.y.rows() as u64 > MOST_REPEATED_ROWS
+        {
+            let message = format!("rows times repeats may be at most {MOST_REPEATED_ROWS}");
+            return Err(Fault::of("repeats", message));
+        }
         let draw = |repeat: u32| {
             let random = &mut random::stream(seed, "folds", repeat.into());
             match self.method() {
@@ -131,7 +139,8 @@ impl Evaluation {
                 Method::TimeSeries => rows.time_series(self.folds()),
             }
         };
-        (0..self.repeats()).map(draw).collect()
+        let key = if self.resolved().folds.is_some() { "folds" } else { "method" };
+        (0..self.repeats()).map(|repeat| draw(repeat).map_err(|it| Fault::of(key, it))).collect()
     }
 
     /// The split in words.

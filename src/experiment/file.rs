@@ -66,6 +66,7 @@ impl Experiment {
         for (table, source) in tables.iter().enumerate() {
             let sources = source.resolve(path.parent().unwrap_or(&path));
             for mut source in sources.map_err(|error| point_at_data(&document, table, error))? {
+                source.name.take_if(|name| name.trim().is_empty());
                 let name = source.name();
                 let numbered = (2..).map(|number| format!("{name}-{number}"));
                 source.name = std::iter::once(name.clone())

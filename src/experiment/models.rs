@@ -36,7 +36,8 @@ impl ModelTable {
         let Some(learner) = take_text(&mut table, "learner")? else {
             return Err(missing_learner(&table));
         };
-        let name = take_text(&mut table, "name")?.unwrap_or_else(|| learner.clone());
+        let name = take_text(&mut table, "name")?.filter(|name| !name.trim().is_empty());
+        let name = name.unwrap_or_else(|| learner.clone());
         let grid = read_grid(table.remove("grid"), &table)?;
         for key in table.keys() {
             Recipe::check_key(&learner, key, &OWN_KEYS)?;

@@ -109,10 +109,11 @@ impl<'a> Plan<'a> {
             }
             None => {
                 let population = Population { y: &rows.y, groups: rows.groups.as_deref() };
-                let repeats = evaluation.split(population, experiment.seed).map_err(|error| {
-                    let message = format!("{name}: {error}; see `folds` and `method`");
-                    experiment.error(&Fault::new(message).under("folds").under("evaluation"))
-                })?;
+                let repeats =
+                    evaluation.split(population, experiment.seed).map_err(|mut fault| {
+                        fault.message += &format!(" (in {name})");
+                        experiment.error(&fault.under("evaluation"))
+                    })?;
                 (repeats, evaluation.describe())
             }
         };

@@ -64,9 +64,9 @@ impl Plan<'_> {
             baselines.push(baseline);
 
             let mut entries = Vec::new();
-            for group in &self.groups {
+            for group in self.groups.iter().flat_map(|group| bench.parts(group)) {
                 let device = device.for_job();
-                let answers = bench.sweep(group, &device);
+                let answers = bench.sweep(&group, &device);
                 let members = group.members.iter().copied().zip(&answers);
                 for (member, answers) in members.filter(|(_, it)| it.failure.is_none()) {
                     file.add(member + 1, &answers.prediction)?;

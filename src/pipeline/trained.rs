@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ndarray::{Array2, s};
 
-use super::Recipe;
+use super::keys::{self, Fault};
+use super::{Recipe, check_classes};
 use crate::base::{Encoding, Error, Prediction, Result, Table, Target, Task, View};
 use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
@@ -29,7 +30,7 @@ impl TrainedModel {
     pub fn fit(recipe: &Recipe, data: &Dataset, context: &Context) -> Result<Self> {
         recipe.check_task(&data.schema)?;
         let rows: Vec<u32> = (0..data.rows.y.rows() as u32).collect();
-        super::check_classes(data)?;
+        check_classes(data)?;
         let train = recipe.effective_preparation().examples(&data.schema, &data.rows, rows)?;
         Ok(Self {
             model: recipe.learner.fit(context, &train)?,
@@ -44,6 +45,18 @@ impl TrainedModel {
     #[must_use]
     pub fn on(self, device: &Device) -> Self {
         Self { device: device.clone(), ..self }
+    }
+
+    /// The same model, with two-class metrics counting `class` as positive.
+    pub fn with_positive(mut self, class: &str) -> Result<Self> {
+        let Outcome::Classes { names, positive } = &mut Arc::make_mut(&mut self.schema).outcome
+        else {
+            return Err(Fault::of("positive", "this model predicts numbers, not classes").into());
+        };
+        let unknown = || keys::unknown("class", class, names.iter().map(String::as_str));
+        let found = names.iter().position(|name| name == class);
+        *positive = found.ok_or_else(|| Fault::of("positive", unknown()))? as u32;
+        Ok(self)
     }
 
     /// The learner and its settings.

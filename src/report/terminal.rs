@@ -98,9 +98,11 @@ fn leaderboard(summary: &Summary, data: &DataSummary) -> String {
         if place >= MOST_RANKED && !is_baseline {
             continue;
         }
-        // Equal scores share a rank.
-        let rank =
-            ranked_by(entry).and(scored.iter().position(|it| ranked_by(it) == ranked_by(entry)));
+        // Scores that differ only by the order of a sum share a rank.
+        let rank = ranked_by(entry).and_then(|score| {
+            let is_tied = |other: f64| (other - score).abs() <= 1e-12 * score.abs();
+            scored.iter().position(|it| ranked_by(it).is_some_and(is_tied))
+        });
         let mut row = vec![
             rank.map_or("-".into(), |rank| (rank + 1).to_string()),
             entry.model.clone()

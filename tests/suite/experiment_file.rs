@@ -60,6 +60,11 @@ fn faults_in_data_and_evaluation_point_at_their_line() {
         ("[evaluation]\nmetrics = []", 4, "empty"),
         ("[evaluation]\nfolds = 1", 4, "the least is 2"),
         ("[evaluation]\nfolds = 151", 4, "151 folds need at least 151 rows, but the data has 150"),
+        (
+            "[[data]]\ngenerate = { rows = 100001, columns = 1 }\n[evaluation]\nrepeats = 10000",
+            6,
+            "at most",
+        ),
         ("[evaluation]\nrepeats = 0", 4, "a whole number from 1"),
         ("[evaluation]\ntest_fraction = 30", 4, "below 1"),
         ("[evaluation]\nmethod = 'holdout'\nfolds = 5", 5, "no effect on the method `holdout`"),

@@ -4,6 +4,7 @@ mod docs;
 mod every_learner;
 mod experiment_file;
 mod metrics;
+mod misbehaving;
 mod models;
 mod run;
 mod splits;

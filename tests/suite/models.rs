@@ -99,6 +99,18 @@ fn evaluate_weights_rows_and_counts_a_new_class_as_wrong() {
 }
 
 #[test]
+fn evaluate_keeps_the_positive_class_of_training_unless_told() {
+    let sandbox = trained(SHAPES, &["--set", "k=1", "--positive", "Low"]);
+    sandbox.write("t.csv", "u,v,y\n0,0,Low\n0,9,Low\n0,9,\"High, very\"\n");
+    let recall = |flags: &[&str]| {
+        sandbox.bakeoff(&[&["evaluate", "m", "t.csv", "--metrics", "recall"], flags].concat())
+    };
+    assert!(recall(&[]).succeeded().stdout.contains("0.5000"));
+    assert!(recall(&["--positive", "High, very"]).succeeded().stdout.contains("1.0000"));
+    recall(&["--positive", "low"]).refused(&["did you mean `Low`?"]);
+}
+
+#[test]
 fn bad_settings_are_refused_before_the_data_is_read() {
     let train = |set| {
         Sandbox::new().bakeoff(&["train", "absent.csv", "-l", "knn", "--set", set, "-o", "m"])
