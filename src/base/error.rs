@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Failed,
     /// The GPU was lost or ran out of memory. The CPU could still do the work.
     Gpu,
+    /// A [`Stop`](super::Stop) ended the work.
+    Stopped,
 }
 
 /// A message for the user that names what went wrong and where.
@@ -38,6 +40,11 @@ impl Error {
     /// An error of kind [`ErrorKind::Gpu`].
     pub fn gpu(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Gpu, message)
+    }
+
+    /// An error of kind [`ErrorKind::Stopped`].
+    pub fn stopped(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Stopped, message)
     }
 
     /// A file of the user's could not be read.

@@ -8,6 +8,7 @@ mod outcome;
 pub mod random;
 mod replace;
 pub mod split;
+mod stop;
 mod table;
 mod view;
 
@@ -16,5 +17,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use features::{FeatureSource, Features};
 pub use outcome::{Prediction, Target, Task};
 pub use replace::replace_file;
+pub use stop::Stop;
 pub use table::{Cells, Row, SparseRows, Table};
 pub use view::{Encoding, Indicators, View};

@@ -63,7 +63,7 @@ pub fn main() -> ExitCode {
         console::error(&error);
         match error.kind() {
             ErrorKind::Input => ExitCode::from(BAD_INPUT),
-            ErrorKind::Failed | ErrorKind::Gpu => ExitCode::FAILURE,
+            ErrorKind::Failed | ErrorKind::Gpu | ErrorKind::Stopped => ExitCode::FAILURE,
         }
     })
 }

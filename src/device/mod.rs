@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, Stop};
 pub use adapters::{Adapter, adapters};
 pub use choice::Choice;
 pub use commands::KernelTime;
@@ -43,6 +43,7 @@ pub struct Description {
 pub struct Device {
     shared: Arc<Shared>,
     job: Arc<Job>,
+    stop: Stop,
 }
 
 #[derive(Debug)]
@@ -83,14 +84,25 @@ impl Device {
 
     fn new(automatic: bool, memory: u64, gpu: OnceLock<Option<Gpu>>) -> Self {
         let shared = Shared { automatic, memory, gpu, fallback_reason: OnceLock::new() };
-        Self { shared: Arc::new(shared), job: Arc::default() }
+        Self { shared: Arc::new(shared), job: Arc::default(), stop: Stop::default() }
     }
 
     /// The same device with a record of its own, so that [`Device::used`] speaks of one job.
     #[must_use]
     pub fn for_job(&self) -> Self {
         let job = Job { used_gpu: AtomicBool::new(false), parent: Some(self.job.clone()) };
-        Self { shared: self.shared.clone(), job: Arc::new(job) }
+        Self { job: Arc::new(job), ..self.clone() }
+    }
+
+    /// The same device, on which work ends with an error once `stop` fires.
+    #[must_use]
+    pub fn until(&self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    /// What every loop that can run for long polls, as in `device.stop().check()?`.
+    pub fn stop(&self) -> &Stop {
+        &self.stop
     }
 
     /// The GPU if an op ran on it through this handle or a job made from it, and otherwise the CPU.
@@ -131,6 +143,7 @@ impl Device {
         cpu_seconds: f64,
         body: impl FnOnce(&Gpu) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
+        self.stop.check()?;
         let Some(gpu) = self.gpu_for(cpu_seconds) else { return Ok(None) };
         // wgpu reports some device errors by panicking.
         let outcome = catch_unwind(AssertUnwindSafe(|| body(gpu)))

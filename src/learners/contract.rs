@@ -166,7 +166,7 @@ pub trait Learner:
         None
     }
 
-    /// Fits a model. An error fails this candidate alone.
+    /// Fits a model. An error fails this candidate alone. Long loops poll [`Device::stop`].
     fn fit(&self, context: &Context, train: &Examples) -> Result<Self::Model>;
 
     /// Rebuilds the model that [`Model::save`] stored, refusing anything that it could not have.
