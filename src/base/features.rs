@@ -107,8 +107,7 @@ impl<'a> Features<'a> {
     /// f64, so a caller whose model is unchanged by centring keeps the digits of timestamps.
     #[inline(always)]
     pub fn write(&self, row: Row<'_>, centre: Option<&[f64]>, out: &mut [f32]) {
-        let Encoding { fill, shift, scale, nominal, .. } = self.encoding;
-        let (Row::Dense(cells), true) = (row, nominal.is_empty()) else {
+        let (Row::Dense(cells), true) = (row, self.encoding.nominal.is_empty()) else {
             match centre {
                 Some(centre) => {
                     out.iter_mut().zip(centre).for_each(|(out, centre)| *out = -centre as f32)
@@ -119,11 +118,7 @@ impl<'a> Features<'a> {
                 out[feature] = (value - centre.map_or(0.0, |centre| centre[feature])) as f32
             });
         };
-        let values = (cells.iter().zip(fill).zip(shift.iter().zip(scale))).map(
-            |((&cell, &fill), (shift, scale))| {
-                (f64::from(if cell.is_nan() { fill } else { cell }) - shift) * scale
-            },
-        );
+        let values = self.numbers(cells);
         match centre {
             Some(centre) => out
                 .iter_mut()
@@ -132,6 +127,33 @@ impl<'a> Features<'a> {
                 .for_each(|((out, value), centre)| *out = (value - centre) as f32),
             None => out.iter_mut().zip(values).for_each(|(out, value)| *out = value as f32),
         }
+    }
+
+    /// Writes all of a row's features to `out`, in f64.
+    #[inline(always)]
+    pub fn write_exact(&self, row: Row<'_>, out: &mut [f64]) {
+        match row {
+            Row::Dense(cells) if self.encoding.nominal.is_empty() => {
+                for (out, value) in out.iter_mut().zip(self.numbers(cells)) {
+                    *out = value;
+                }
+            }
+            _ => {
+                out.fill(0.0);
+                self.each(row, |feature, value| out[feature] = value);
+            }
+        }
+    }
+
+    /// The features of a dense row that has no nominal columns.
+    #[inline(always)]
+    fn numbers(&self, cells: &[f32]) -> impl Iterator<Item = f64> {
+        let Encoding { fill, shift, scale, .. } = self.encoding;
+        (cells.iter().zip(fill).zip(shift.iter().zip(scale))).map(
+            |((&cell, &fill), (shift, scale))| {
+                (f64::from(if cell.is_nan() { fill } else { cell }) - shift) * scale
+            },
+        )
     }
 
     /// The training rows' mean of each numeric feature, and zero for each indicator.

@@ -18,6 +18,7 @@ mod levels;
 mod limits;
 mod load;
 mod matching;
+pub(crate) mod moments;
 mod roles;
 mod scan;
 mod schema;

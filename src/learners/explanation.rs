@@ -1,5 +1,8 @@
 //! What a model has learned, as data that the report module lays out.
 
+/// Dates are stored in seconds, but spans of time are shown in days.
+pub(super) const DAY: f64 = 86_400.0;
+
 /// One titled part of a model's explanation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Section {

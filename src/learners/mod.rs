@@ -4,6 +4,9 @@ mod contract;
 mod erased;
 mod explanation;
 pub mod knn;
+pub mod linear_models;
+mod log_scores;
+pub mod naive_bayes;
 mod stored_rows;
 
 pub use contract::{

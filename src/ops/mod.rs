@@ -1,10 +1,12 @@
 //! Coarse, batched operations. Each has a WGSL kernel under `shaders/` and a rayon and SIMD twin.
 
 mod distance;
+pub mod linear;
 mod matmul;
 mod nearest;
 pub(crate) mod simd_math;
 mod tile;
+pub(crate) mod vector;
 
 use std::sync::LazyLock;
 

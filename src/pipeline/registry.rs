@@ -13,6 +13,9 @@ use crate::learners::{self, AnyLearner, Learner};
 pub const LEARNERS: &[Entry] = &[
     // In the order in which they are listed to users.
     Entry::of::<learners::knn::Knn>(),
+    Entry::of::<learners::naive_bayes::NaiveBayes>(),
+    Entry::of::<learners::linear_models::Logistic>(),
+    Entry::of::<learners::linear_models::Linear>(),
 ];
 
 /// A learner that has no settings yet.

@@ -1,5 +1,9 @@
 //! Numerical cores, one of each. Learners are thin formulations over them.
 
+pub mod cholesky;
+pub mod lasso;
+pub mod least_squares;
 mod progress;
+pub mod quasi_newton;
 
 pub use progress::{Epoch, LossCurve, Watcher};

@@ -51,7 +51,11 @@ fn variants(entry: &Entry) -> Vec<Recipe> {
     for (key, schema) in registry::properties(&entry.schema()) {
         let half = schema["default"].as_i64().map(|number| (number / 2).into());
         for value in words(schema).into_iter().chain(half) {
-            recipes.extend(Recipe::new(entry.name, toml::Table::from_iter([(key.into(), value)])));
+            // Counts cannot be negative, as generated numbers are.
+            let needs_counts = value.as_str() == Some("multinomial");
+            let mut settings = toml::Table::from_iter([(key.into(), value)]);
+            settings.extend(needs_counts.then(|| ("scale".into(), "minmax".into())));
+            recipes.extend(Recipe::new(entry.name, settings));
         }
     }
     recipes
@@ -88,7 +92,7 @@ fn messy(task: Task) -> Dataset {
 }
 
 /// The same cells, stored sparsely.
-fn sparse(mut data: Dataset) -> Dataset {
+pub fn sparse(mut data: Dataset) -> Dataset {
     let mut rows = SparseRows::default();
     (0..data.rows.x.rows()).for_each(|row| rows.push_row(data.rows.x.row(row).entries()));
     data.rows.x = Arc::new(Table::sparse(data.rows.x.columns(), rows));

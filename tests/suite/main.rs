@@ -3,10 +3,13 @@
 mod docs;
 mod every_learner;
 mod experiment_file;
+mod linear_models;
 mod metrics;
 mod misbehaving;
 mod models;
+mod naive_bayes;
 mod run;
+mod shown;
 mod splits;
 mod support;
 mod uci;

@@ -1,0 +1,105 @@
+//! Linear regression, which minimises `Σ weight × (error² / 2 + l1 Σ |b|) + l2 Σ b² / 2`.
+//!
+//! So `l1` alone is the `alpha` of scikit-learn's `Lasso`, and `l2` alone that of its `Ridge`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::coefficients::user_origin;
+use super::{LinearModel, Penalised, require};
+use crate::base::{Archive, Result, Target, Task};
+use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
+use crate::ops::linear::{Design, Response};
+use crate::solvers::least_squares::Gram;
+use crate::solvers::quasi_newton::{Penalty, Solution, minimise, standard_errors};
+
+/// Linear regression by least squares, with the ridge and lasso penalties.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Linear {
+    /// The ridge penalty: the `alpha` of scikit-learn's `Ridge`.
+    pub l2: f64,
+    /// The lasso penalty: the `alpha` of scikit-learn's `Lasso`. It sets some coefficients to zero.
+    pub l1: f64,
+}
+
+impl Linear {
+    fn penalty(&self) -> Penalty {
+        Penalty { l1: self.l1, l2: self.l2 }
+    }
+}
+
+impl Learner for Linear {
+    const NAME: &'static str = "linear";
+    const TASKS: &'static [Task] = &[Task::Regression];
+    type Model = LinearModel;
+
+    fn depends_on_units(&self) -> bool {
+        true
+    }
+
+    fn validate(&self) -> Result<(), BadSetting> {
+        [("l2", self.l2), ("l1", self.l1)].into_iter().try_for_each(|(key, value)| {
+            require((0.0..f64::INFINITY).contains(&value), key, "finite and not negative", value)
+        })
+    }
+
+    fn fit(&self, context: &Context, train: &Examples) -> Result<LinearModel> {
+        Ok(Self::fit_group(&[self], context, train, true)?.remove(0))
+    }
+
+    fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<LinearModel> {
+        LinearModel::load(archive, loading, self.penalty())
+    }
+
+    fn solver_tolerance(&self) -> f64 {
+        1e-3
+    }
+
+    fn share_key(&self) -> Option<String> {
+        Some(String::new())
+    }
+
+    fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
+        super::sweep(group, folds, outputs, sink);
+    }
+}
+
+impl Penalised for Linear {
+    fn fit_group(
+        group: &[&Self],
+        context: &Context,
+        train: &Examples,
+        with_errors: bool,
+    ) -> Result<Vec<LinearModel>> {
+        let Target::Values(y) = &train.y else { unreachable!("the task has been checked") };
+        let weights = train.weights.as_deref();
+        let total = weights.map_or(y.len() as f64, |weights| weights.iter().sum());
+        let share = |row: usize| weights.map_or(1.0, |weights| weights[row]) / total;
+        let mean =
+            y[0] + y.iter().enumerate().map(|(row, it)| share(row) * (it - y[0])).sum::<f64>();
+        let unit = y.iter().fold(f64::MIN_POSITIVE, |reach, it| (it - mean).abs().max(reach));
+        let response = Response::Values(y.iter().map(|it| (it - mean) / unit).collect());
+        let design = Design::new(&train.x, weights, response);
+
+        let in_unit = |it: &&Self| Penalty { l1: (it.l1 * total / unit).min(f64::MAX), l2: it.l2 };
+        let penalties: Vec<Penalty> = group.iter().map(in_unit).collect();
+        let solutions = match Gram::new(&design) {
+            Some(gram) => gram.minimise(&penalties),
+            None => minimise(&context.device, &design, &penalties)?,
+        };
+        let in_target_units =
+            |values: Vec<f64>| values.iter().map(|it| it * unit).collect::<Vec<_>>();
+        let finish = |(Solution { point, ending, .. }, linear): (Solution, &&Self)| {
+            let (penalty, mut coefficients) =
+                (linear.penalty(), in_target_units(design.in_features(&point)));
+            coefficients[0] += mean;
+            let origin = || user_origin(&train.schema, &train.x.encoding);
+            let errors = (with_errors && penalty.is_none())
+                .then(|| standard_errors(&design, &point, &origin()).map(in_target_units))
+                .flatten();
+            LinearModel { penalty, classes: None, coefficients, errors, ending }
+        };
+        Ok(solutions.into_iter().zip(group).map(finish).collect())
+    }
+}

@@ -1,0 +1,44 @@
+//! Arithmetic on f64 slices, written so that it vectorises to whatever SIMD its caller has.
+
+/// The dot product. The order of its sum is the same on every processor.
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    sum_pairs(a, b, |a, b| a * b)
+}
+
+/// The sum of `term` over the pairs of two slices, of which `b` may be the longer.
+#[inline(always)]
+pub fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    const LANES: usize = 16;
+    let ((a_runs, a_rest), (b_runs, b_rest)) =
+        (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
+    let mut sums = [0.0; LANES];
+    for (a, b) in a_runs.iter().zip(b_runs) {
+        for lane in 0..LANES {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let rest = a_rest.iter().zip(b_rest).fold(0.0, |sum, (&a, &b)| sum + term(a, b));
+    if a_runs.is_empty() { rest } else { rest + total(&sums) }
+}
+
+/// Out of line, because the compiler would otherwise narrow the loop above to suit this one.
+#[inline(never)]
+fn total(sums: &[f64; 16]) -> f64 {
+    let fours: [f64; 4] =
+        std::array::from_fn(|i| (sums[i] + sums[i + 8]) + (sums[i + 4] + sums[i + 12]));
+    (fours[0] + fours[2]) + (fours[1] + fours[3])
+}
+
+/// `sum += factor * values`.
+#[inline(always)]
+pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
+    for (sum, value) in sum.iter_mut().zip(values) {
+        *sum += factor * value;
+    }
+}
+
+/// `a - b`.
+pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
+}

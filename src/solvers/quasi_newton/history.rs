@@ -1,0 +1,63 @@
+//! The last few steps, from which L-BFGS corrects a rough inverse Hessian.
+
+use std::collections::VecDeque;
+
+use fearless_simd::dispatch;
+
+use crate::ops::simd_level;
+use crate::ops::vector::{add_scaled, dot};
+
+pub const MOST_PAIRS: usize = 10;
+
+/// Oldest first.
+#[derive(Default)]
+pub struct History(VecDeque<Pair>);
+
+struct Pair {
+    step: Vec<f64>,
+    /// What the step did to the gradient.
+    change: Vec<f64>,
+    curvature: f64,
+}
+
+impl History {
+    pub fn push(&mut self, step: Vec<f64>, change: Vec<f64>) {
+        let curvature = dot(&step, &change);
+        if curvature > 0.0 && curvature.is_normal() {
+            if self.0.len() == MOST_PAIRS {
+                self.0.pop_front();
+            }
+            self.0.push_back(Pair { step, change, curvature });
+        }
+    }
+
+    /// The same steps, as `variables` alone saw them.
+    pub fn restricted(&self, variables: &[usize]) -> Self {
+        let pick = |all: &[f64]| variables.iter().map(|&variable| all[variable]).collect();
+        let mut restricted = Self::default();
+        self.0.iter().for_each(|pair| restricted.push(pick(&pair.step), pick(&pair.change)));
+        restricted
+    }
+
+    /// The quasi-Newton step. `invert` applies the rough inverse Hessian to each of some vectors.
+    pub fn step(&self, gradient: &[f64], invert: impl FnOnce(&mut [Vec<f64>])) -> Vec<f64> {
+        let mut step: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
+        let mut shares = Vec::new();
+        dispatch!(simd_level(), _ => for pair in self.0.iter().rev() {
+            let share = dot(&pair.step, &step) / pair.curvature;
+            add_scaled(&mut step, -share, &pair.change);
+            shares.push(share);
+        });
+        let mut vectors = vec![step];
+        vectors.extend(self.0.back().map(|last| last.change.clone()));
+        invert(&mut vectors);
+        let scale = self.0.back().map(|last| last.curvature / dot(&last.change, &vectors[1]));
+        let (mut step, scale) = (vectors.swap_remove(0), scale.filter(|it| it.is_normal()));
+        step.iter_mut().for_each(|value| *value *= scale.unwrap_or(1.0));
+        dispatch!(simd_level(), _ => for (pair, share) in self.0.iter().zip(shares.iter().rev()) {
+            let undone = dot(&pair.change, &step) / pair.curvature;
+            add_scaled(&mut step, share - undone, &pair.step);
+        });
+        step
+    }
+}
