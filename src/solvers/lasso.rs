@@ -7,6 +7,7 @@ use fearless_simd::dispatch;
 use ndarray::{Array2, Axis};
 
 use super::cholesky::Cholesky;
+use crate::base::Stop;
 use crate::ops::simd_level;
 use crate::ops::vector::{add_scaled, difference, dot, sum_pairs};
 
@@ -23,13 +24,17 @@ pub struct Lasso<'a> {
     pub x: Vec<f64>,
     /// The quadratic's gradient at `x`.
     pub gradient: Vec<f64>,
+    /// Ends the work short of the minimum.
+    pub stop: &'a Stop,
 }
 
 impl Lasso<'_> {
     /// Moves to the minimum, and tells whether it got to where no step gains `tolerance`.
     pub fn minimise(&mut self, tolerance: f64) -> bool {
         let size = self.x.len();
-        for round in 0..MOST_ROUNDS {
+        let stop = self.stop;
+        let goes_on = |_: &usize| !stop.has_fired();
+        for round in (0..MOST_ROUNDS).take_while(goes_on) {
             // The sweeps of a round take about as long as its Newton step.
             let support = self.x.iter().filter(|&&value| value != 0.0).count();
             for _ in 0..4 + support * support / (6 * size.max(1)) {
@@ -38,7 +43,9 @@ impl Lasso<'_> {
                 }
             }
             // A sweep can bring back the variable that a step dropped, so later rounds step on.
-            if (0..=round).any(|_| self.newton_step()) && self.sweep() <= tolerance {
+            if (0..=round).take_while(goes_on).any(|_| self.newton_step())
+                && self.sweep() <= tolerance
+            {
                 return true;
             }
         }
@@ -135,7 +142,9 @@ mod tests {
             let hessian = x.t().dot(&x).as_standard_layout().into_owned();
             let l1 = vec![[0.1, 1e-2, 1e-4][seed as usize % 3]; size];
             let gradient = (-&pull).to_vec();
-            let mut lasso = Lasso { hessian: &hessian, l1: &l1, x: vec![0.0; size], gradient };
+            let stop = &Stop::default();
+            let mut lasso =
+                Lasso { hessian: &hessian, l1: &l1, x: vec![0.0; size], gradient, stop };
             assert!(lasso.minimise(1e-20), "{seed}");
             for (slope, x) in (hessian.dot(&aview1(&lasso.x)) - pull).iter().zip(&lasso.x) {
                 let excess = if *x == 0.0 {

@@ -57,7 +57,13 @@ impl<'a> Gram<'a> {
                 (x, true)
             } else {
                 let (l1, x) = (&self.of_terms(&l1), vec![0.0; self.terms.len()]);
-                let mut lasso = Lasso { hessian: &hessian, l1, x, gradient: gradient.clone() };
+                let mut lasso = Lasso {
+                    hessian: &hessian,
+                    l1,
+                    x,
+                    gradient: gradient.clone(),
+                    stop: self.design.stop(),
+                };
                 let converged = lasso.minimise(1e-16 * start.loss);
                 (lasso.x, converged)
             };

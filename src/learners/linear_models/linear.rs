@@ -80,7 +80,7 @@ impl Penalised for Linear {
             y[0] + y.iter().enumerate().map(|(row, it)| share(row) * (it - y[0])).sum::<f64>();
         let unit = y.iter().fold(f64::MIN_POSITIVE, |reach, it| (it - mean).abs().max(reach));
         let response = Response::Values(y.iter().map(|it| (it - mean) / unit).collect());
-        let design = Design::new(&train.x, weights, response);
+        let design = Design::new(&train.x, weights, response).until(context.device.stop());
 
         let in_unit = |it: &&Self| Penalty { l1: (it.l1 * total / unit).min(f64::MAX), l2: it.l2 };
         let penalties: Vec<Penalty> = group.iter().map(in_unit).collect();
@@ -100,6 +100,7 @@ impl Penalised for Linear {
                 .flatten();
             LinearModel { penalty, classes: None, coefficients, errors, ending }
         };
-        Ok(solutions.into_iter().zip(group).map(finish).collect())
+        let models = solutions.into_iter().zip(group).map(finish).collect();
+        design.stop().check().map(|()| models)
     }
 }

@@ -111,7 +111,8 @@ impl Penalised for Logistic {
 
         let labels = labels.iter().filter_map(|&label| places[label as usize]).collect();
         let response = Response::Classes { labels, count: present.len() };
-        let design = Design::new(&train.x, train.weights.as_deref(), response);
+        let design =
+            Design::new(&train.x, train.weights.as_deref(), response).until(context.device.stop());
         let finish = |(Solution { point, ending, .. }, &penalty): (Solution, &Penalty)| {
             let mut coefficients = design.in_features(&point);
             if penalty.is_none() && present.len() > 2 {
@@ -125,6 +126,7 @@ impl Penalised for Logistic {
             model(penalty, coefficients, errors, ending)
         };
         let solutions = minimise(&context.device, &design, &penalties)?;
-        Ok(solutions.into_iter().zip(&penalties).map(finish).collect())
+        let models = solutions.into_iter().zip(&penalties).map(finish).collect();
+        design.stop().check().map(|()| models)
     }
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Response;
 use super::sparse::SparseTerms;
-use crate::base::{Features, View};
+use crate::base::{Features, Stop, View};
 use crate::ops::simd_level;
 use crate::ops::vector::{add_scaled, dot};
 
@@ -31,6 +31,8 @@ pub struct Design<'a> {
     total_weight: f64,
     centre: Vec<f64>,
     gain: Vec<f64>,
+    means: Vec<f64>,
+    stop: Stop,
     pub(super) sparse: Option<SparseTerms>,
 }
 
@@ -51,17 +53,43 @@ impl<'a> Design<'a> {
             gain.push(inverse(reach + (mean - origin).abs()));
         }
         let total_weight = weights.map_or(x.len() as f64, |weights| weights.iter().sum());
-        let mut design =
-            Self { x, features, weights, response, total_weight, centre, gain, sparse: None };
+        let (means, stop) = Default::default();
+        let mut design = Self {
+            x,
+            features,
+            weights,
+            response,
+            total_weight,
+            centre,
+            gain,
+            means,
+            stop,
+            sparse: None,
+        };
         design.sparse = is_sparse.then(|| SparseTerms::new(&design));
 
-        let squares = design.squares().into_iter();
-        let factors: Vec<f64> = squares.map(|sum| inverse((sum / total_weight).sqrt())).collect();
+        let sums = design.sums();
+        let (sums, squares) = sums.split_at(design.terms());
+        let factors: Vec<f64> =
+            squares.iter().map(|sum| inverse((sum / total_weight).sqrt())).collect();
+        design.means = sums.iter().zip(&factors).map(|(sum, it)| sum / total_weight * it).collect();
         design.gain.iter_mut().zip(&factors).skip(1).for_each(|(gain, factor)| *gain *= factor);
         if let Some(sparse) = &mut design.sparse {
             sparse.rescale(&factors);
         }
         design
+    }
+
+    /// The same design, on which long work is cut short once `stop` fires. What it then returns is
+    /// meaningless, so callers check `stop` before they use it.
+    #[must_use]
+    pub fn until(self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self }
+    }
+
+    /// See [`Design::until`].
+    pub fn stop(&self) -> &Stop {
+        &self.stop
     }
 
     /// The number of rows.
@@ -98,6 +126,11 @@ impl<'a> Design<'a> {
     /// Per term: a feature's coefficient over the term's. It is zero if the feature never varies.
     pub fn gain(&self) -> &[f64] {
         &self.gain
+    }
+
+    /// Each term's weighted mean. Indicators and sparse columns are not centred.
+    pub fn means(&self) -> &[f64] {
+        &self.means
     }
 
     /// How many terms of a row are stored on average, if rows are kept as lists.
@@ -165,28 +198,35 @@ impl<'a> Design<'a> {
         self.parts().map(of_part).collect::<Vec<_>>().concat()
     }
 
-    fn squares(&self) -> Vec<f64> {
-        let mut all = vec![0.0; self.terms()];
+    /// The weighted sum of each term, and then of each term's square.
+    fn sums(&self) -> Vec<f64> {
+        let mut all = vec![0.0; 2 * self.terms()];
         if let Some(sparse) = &self.sparse {
             for row in 0..self.rows() {
                 let (terms, values) = sparse.row(row);
                 for (&term, value) in terms.iter().zip(values) {
-                    all[term as usize] += self.weight(row) * value * value;
+                    all[term as usize] += self.weight(row) * value;
+                    all[self.terms() + term as usize] += self.weight(row) * value * value;
                 }
             }
             return all;
         }
         let of_part = |rows: Range<usize>| {
-            let mut sums = vec![0.0; self.terms()];
+            let mut part = vec![0.0; 2 * self.terms()];
+            let (sums, squares) = part.split_at_mut(self.terms());
             self.each_row(
                 rows,
                 #[inline(always)]
                 |row, terms| {
                     let weight = self.weight(row);
-                    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term * term);
+                    add_scaled(sums, weight, terms);
+                    squares
+                        .iter_mut()
+                        .zip(terms)
+                        .for_each(|(sum, term)| *sum += weight * term * term);
                 },
             );
-            sums
+            part
         };
         let parts: Vec<_> = self.parts().map(of_part).collect();
         parts.iter().for_each(|part| add_scaled(&mut all, 1.0, part));

@@ -68,6 +68,9 @@ impl Part<'_> {
         for (rows, multipliers) in
             self.rows.chunks(RUN).zip(self.multipliers.chunks(RUN * self.per_row))
         {
+            if design.stop().has_fired() {
+                return;
+            }
             let mut lines = cells.chunks_exact_mut(size).zip(multipliers.chunks(self.per_row));
             design.each_row(rows.iter().map(|&row| row as usize), |_, terms| {
                 let (line, multipliers) = lines.next().expect("each row has a line");

@@ -2,9 +2,11 @@
 //!
 //! The entries are listed by row and again by term, so that neither product scatters its sums.
 
+use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::{Design, Evaluation, Query};
+use crate::ops::simd_level;
 
 #[derive(Debug)]
 pub struct SparseTerms {
@@ -66,8 +68,8 @@ impl SparseTerms {
         let mut by_row = vec![0.0; design.rows() * width];
         let of_run = |(run, lines): (usize, &mut [f64])| {
             let mut part = vec![Evaluation::zero(0); queries.len()];
+            self.by_row.combine(run * RUN, &by_term, width, lines);
             for (row, line) in (run * RUN..).zip(lines.chunks_exact_mut(width)) {
-                self.by_row.combine(row, &by_term, line);
                 let points = line.chunks_exact_mut(outputs).zip(queries).zip(&mut part);
                 for ((margins, query), sums) in points {
                     sums.add_row(design, row, margins, query.wants_residuals);
@@ -78,8 +80,10 @@ impl SparseTerms {
         let parts = by_row.par_chunks_mut(RUN * width).enumerate().map(of_run).collect();
         let mut evaluations = Evaluation::join(parts);
 
-        (by_term.par_chunks_mut(width).enumerate().with_min_len(RUN))
-            .for_each(|(term, line)| self.by_term.combine(term, &by_row, line));
+        // The commonest terms tend to be neighbours, so their runs are short.
+        const TERMS: usize = 16;
+        (by_term.par_chunks_mut(TERMS * width).enumerate().with_max_len(1))
+            .for_each(|(run, lines)| self.by_term.combine(run * TERMS, &by_row, width, lines));
         evaluations.par_iter_mut().enumerate().for_each(|(point, evaluation)| {
             evaluation.gradient = vec![0.0; terms * outputs];
             for (term, line) in by_term.chunks_exact(width).enumerate() {
@@ -116,20 +120,23 @@ impl Lists {
         Self { starts, indices, values }
     }
 
-    /// Sets `out` to the sum of the `lines` that a list names, each times its value.
-    fn combine(&self, list: usize, lines: &[f64], out: &mut [f64]) {
-        let mut first = 0;
-        while first < out.len() {
-            first += match out.len() - first {
-                1 => self.combine_some::<1>(list, lines, first, out),
-                2 | 3 => self.combine_some::<2>(list, lines, first, out),
-                4..8 => self.combine_some::<4>(list, lines, first, out),
-                8..16 => self.combine_some::<8>(list, lines, first, out),
-                _ => self.combine_some::<16>(list, lines, first, out),
-            };
-        }
+    /// Sets each line of `out` to the sum of the `lines` that its list names, each times its value.
+    fn combine(&self, first_list: usize, lines: &[f64], width: usize, out: &mut [f64]) {
+        dispatch!(simd_level(), _ => for (list, out) in (first_list..).zip(out.chunks_exact_mut(width)) {
+            let mut first = 0;
+            while first < width {
+                first += match width - first {
+                    1 => self.combine_some::<1>(list, lines, first, out),
+                    2 | 3 => self.combine_some::<2>(list, lines, first, out),
+                    4..8 => self.combine_some::<4>(list, lines, first, out),
+                    8..16 => self.combine_some::<8>(list, lines, first, out),
+                    _ => self.combine_some::<16>(list, lines, first, out),
+                };
+            }
+        });
     }
 
+    #[inline(always)]
     fn combine_some<const N: usize>(
         &self,
         list: usize,

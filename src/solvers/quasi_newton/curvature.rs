@@ -89,14 +89,17 @@ impl Plan {
     pub fn estimate(
         self,
         objective: &Objective<'_>,
-        residuals: &[f32],
+        mut residuals: Vec<f32>,
         care: Care,
         usual: f64,
     ) -> Curvature {
         // Damping keeps the gradient's rounding from sending steps along flat directions.
         let damping = if care.exact { 1e-12 } else { 1e-6 };
         let (design, terms) = (objective.design, objective.design.terms());
-        let rows = Rows { design, residuals };
+        if !care.exact {
+            temper(&mut residuals, objective.outputs());
+        }
+        let rows = Rows { design, residuals: &residuals };
         let hessian = |variables: &[usize]| {
             let outputs = variables[0] / terms..variables[variables.len() - 1] / terms + 1;
             let sample = rows.sample(self.rows, outputs.clone(), objective.lengths);
@@ -121,6 +124,18 @@ impl Plan {
             Block { variables: variables.clone(), factor, is_flat }
         };
         Curvature::Blocks(self.blocks.par_iter().map(block).collect())
+    }
+}
+
+/// Takes no row to be nearly sure of a wrong class. Such a row has a slope but next to no curvature,
+/// and where a rare term is its own, Newton's step would be enormous.
+fn temper(residuals: &mut [f32], outputs: usize) {
+    const MOST: f32 = 0.85;
+    for row in residuals.chunks_exact_mut(outputs) {
+        let largest = row.iter().fold(MOST, |largest, residual| residual.abs().max(largest));
+        if largest > MOST {
+            row.iter_mut().for_each(|residual| *residual *= MOST / largest);
+        }
     }
 }
 
@@ -192,6 +207,24 @@ pub fn invert(blocks: &[Block], vectors: &mut [Vec<f64>]) {
     }
 }
 
+/// Multiplies each of `vectors` by the inverse of the Hessian that uncorrelated terms would have.
+///
+/// It is diagonal once the terms are centred. Without that, the intercept could trade places with a
+/// set of indicators only very slowly.
+pub fn invert_usual(objective: &Objective<'_>, usual: f64, vectors: &mut [Vec<f64>]) {
+    const LEAST_VARIANCE: f64 = 0.01;
+    let (means, l2) = (&objective.design.means()[1..], &objective.l2[1..]);
+    let outputs = vectors.par_iter_mut().flat_map(|it| it.par_chunks_mut(1 + means.len()));
+    outputs.for_each(|output| {
+        let (intercept, slopes) = output.split_first_mut().expect("there is an intercept");
+        for ((slope, mean), l2) in slopes.iter_mut().zip(means).zip(l2) {
+            let variance = (1.0 - mean * mean).max(LEAST_VARIANCE);
+            *slope = (*slope - mean * *intercept) / (usual * variance + l2);
+        }
+        *intercept = *intercept / usual - dot(slopes, means);
+    });
+}
+
 /// The Hessian over a working set, for proximal Newton steps.
 pub struct Working {
     variables: Vec<usize>,
@@ -210,7 +243,8 @@ impl Working {
         let l1: Vec<f64> =
             self.variables.iter().map(|&it| objective.l1[objective.term_of(it)]).collect();
         let (x, gradient) = (pick(&at.x, &self.variables), pick(&at.gradient, &self.variables));
-        let mut lasso = Lasso { hessian: &self.hessian, l1: &l1, x, gradient };
+        let mut lasso =
+            Lasso { hessian: &self.hessian, l1: &l1, x, gradient, stop: objective.design.stop() };
         let gains =
             inside.iter().zip(self.hessian.diag()).map(|(slope, curve)| slope * slope / curve);
         lasso.minimise(1e-6 * gains.fold(1e-14 * at.value, f64::max));

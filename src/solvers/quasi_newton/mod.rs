@@ -99,6 +99,7 @@ pub fn minimise(
                 if active.is_empty() {
                     break;
                 }
+                design.stop().check()?;
                 let queries: Vec<Query<'_>> = active.iter().map(|search| search.query()).collect();
                 let evaluations =
                     if exact { design.evaluate(&queries) } else { fast.evaluate(&queries)? };

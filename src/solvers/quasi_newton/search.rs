@@ -121,10 +121,20 @@ impl<'a> Search<'a> {
             self.learn(&here, &next);
         }
         if let Some(plan) = self.plan.take() {
-            self.estimate(plan, &residuals, next.value);
+            self.estimate(plan, residuals, next.value);
         }
         self.step = self.step_from(&next);
         self.trial = self.step.end(&self.objective, &next);
+        if std::env::var_os("TRACE").is_some() {
+            eprintln!(
+                "{} {} {:.9e} {:.2e} est {}",
+                self.passes,
+                self.care.exact,
+                next.value,
+                self.step.promise / next.value,
+                self.estimated_at.1
+            );
+        }
         let is_calm = self.step.promise <= self.tolerance * self.scale(&next);
         self.calm = if is_calm { self.calm + 1 } else { 0 };
         if self.is_separated(&next) {
@@ -165,7 +175,7 @@ impl<'a> Search<'a> {
         self.history.push(step, change);
     }
 
-    fn estimate(&mut self, plan: Plan, residuals: &[f32], value: f64) {
+    fn estimate(&mut self, plan: Plan, residuals: Vec<f32>, value: f64) {
         self.curvature = Curvature::Unknown;
         self.curvature = plan.estimate(&self.objective, residuals, self.care, self.usual);
         self.estimated_at = (value, self.passes);
@@ -221,13 +231,9 @@ impl<'a> Search<'a> {
     /// The L-BFGS step on the Hessian's usual diagonal, and the slope that bounds its orthant.
     fn diagonal_step(&self, at: &Point) -> (Vec<f64>, Vec<f64>) {
         let objective = &self.objective;
-        let divide = |vectors: &mut [Vec<f64>], l2: &[f64]| {
-            for part in vectors.iter_mut().flat_map(|vector| vector.chunks_mut(l2.len())) {
-                part.iter_mut().zip(l2).for_each(|(value, l2)| *value /= self.usual + l2);
-            }
-        };
         if objective.penalty.l1 == 0.0 {
-            return (self.history.step(&at.gradient, |it| divide(it, &objective.l2)), Vec::new());
+            let invert = |vectors: &mut _| curvature::invert_usual(objective, self.usual, vectors);
+            return (self.history.step(&at.gradient, invert), Vec::new());
         }
         let steepest = objective.steepest(at);
         let free: Vec<usize> =
@@ -235,8 +241,12 @@ impl<'a> Search<'a> {
         let l2: Vec<f64> = free.iter().map(|&it| objective.l2[objective.term_of(it)]).collect();
         let mut direction = vec![0.0; at.x.len()];
         if !free.is_empty() {
-            let step =
-                self.history.restricted(&free).step(&pick(&steepest, &free), |it| divide(it, &l2));
+            let divide = |vectors: &mut [Vec<f64>]| {
+                for vector in vectors {
+                    vector.iter_mut().zip(&l2).for_each(|(value, l2)| *value /= self.usual + l2);
+                }
+            };
+            let step = self.history.restricted(&free).step(&pick(&steepest, &free), divide);
             free.iter().zip(step).for_each(|(&variable, value)| direction[variable] = value);
         }
         (direction, steepest)
