@@ -73,6 +73,22 @@ fn auto_hands_over_to_the_cpu_when_the_gpu_is_lost() {
 }
 
 #[test]
+fn a_search_finishes_on_the_cpu_when_the_gpu_is_lost() {
+    use crate::base::{Encoding, Table, View};
+    use crate::ops::{Metric, NeighbourIndex};
+    let Some(device) = automatic() else { return };
+    // Long enough that `auto` would send it to the GPU.
+    let (rows, columns) = (3000 * rayon::current_num_threads(), 64);
+    let cells = (0..rows * columns).map(|cell| (cell as f32).sin()).collect();
+    let table = Arc::new(Table::dense(rows, columns, cells));
+    let rows = View::whole(table, Encoding::identity(columns).into());
+    device.running_gpu().unwrap().device.destroy();
+    let near = NeighbourIndex::new(&rows, Metric::Manhattan, 1).search(&device, &rows).unwrap();
+    assert!((0..rows.len()).all(|row| near.of(row)[0].distance == 0.0));
+    assert!(device.fallback_reason().is_some());
+}
+
+#[test]
 fn auto_survives_a_driver_that_panics() {
     let Some(device) = automatic() else { return };
     assert_eq!(

@@ -8,6 +8,7 @@ pub mod linear_models;
 mod log_scores;
 pub mod naive_bayes;
 mod stored_rows;
+pub mod svm;
 
 pub use contract::{
     BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds, Sink,

@@ -1,10 +1,12 @@
 //! Coarse, batched operations. Each has a WGSL kernel under `shaders/` and a rayon and SIMD twin.
 
 mod distance;
+pub(crate) mod kernel;
 pub mod linear;
 mod matmul;
 mod nearest;
 pub(crate) mod simd_math;
+pub(crate) mod smo_round;
 mod tile;
 pub(crate) mod vector;
 

@@ -16,6 +16,7 @@ pub const LEARNERS: &[Entry] = &[
     Entry::of::<learners::naive_bayes::NaiveBayes>(),
     Entry::of::<learners::linear_models::Logistic>(),
     Entry::of::<learners::linear_models::Linear>(),
+    Entry::of::<learners::svm::Svm>(),
 ];
 
 /// A learner that has no settings yet.

@@ -5,5 +5,6 @@ pub mod lasso;
 pub mod least_squares;
 mod progress;
 pub mod quasi_newton;
+pub(crate) mod smo;
 
 pub use progress::{Epoch, LossCurve, Watcher};

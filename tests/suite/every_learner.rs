@@ -315,7 +315,7 @@ fn sparse_rows_give_the_answers_of_dense_ones() {
         let recipe = Recipe::new(entry.name, toml::toml! { scale = "none" }).unwrap();
         let [dense, sparse] = [generated(task, 240), sparse(generated(task, 240))]
             .map(|data| predict(&recipe, &fold(&recipe, &data)));
-        assert_close(&dense, &sparse);
+        assert_agree(&recipe, &dense, &sparse, assert_close);
     });
 }
 

@@ -3,6 +3,7 @@
 mod docs;
 mod every_learner;
 mod experiment_file;
+mod knn;
 mod linear_models;
 mod metrics;
 mod misbehaving;

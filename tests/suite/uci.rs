@@ -66,3 +66,9 @@ pub fn mean_accuracy(model: &str) -> f64 {
 fn knn_is_far_above_the_majority_class() {
     assert!(mean_accuracy("learner = 'knn'") > 70.0);
 }
+
+#[test]
+#[ignore = "needs BAKEOFF_REFERENCE_DATA"]
+fn the_linear_svm_keeps_up_with_smo() {
+    assert!(mean_accuracy("learner = 'svm'\nkernel = 'linear'") >= 75.47 - 1.0);
+}

@@ -4,8 +4,6 @@
 //! prefix of a long one: one search serves every `k` and weighting of a grid.
 
 mod settings;
-#[cfg(test)]
-mod tests;
 mod vote;
 
 use std::time::Instant;

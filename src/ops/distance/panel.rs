@@ -52,7 +52,24 @@ pub fn panel_sums(
         Norm::Sum => job.run(simd, Norm::Sum, chosen, out),
         Norm::Squares => job.run(simd, Norm::Squares, chosen, out),
         Norm::Largest => job.run(simd, Norm::Largest, chosen, out),
-        Norm::Power(p) => job.tiles::<_, 1, 4>(simd, Norm::Power(p), chosen, out),
+        Norm::Power(p) => job.tiles::<_, 1, 4>(simd, Some(Norm::Power(p)), chosen, out),
+    });
+}
+
+/// As [`panel_sums`], but of products.
+pub fn panel_products(
+    level: Level,
+    panel: &[f32],
+    queries: &[f32],
+    chosen: &[u32],
+    out: &mut [Sums],
+) {
+    let job = Job { panel, queries, width: panel.len() / PANEL };
+    let (tiled, paired) = (chosen.len() / 6 * 6, chosen.len() / 2 * 2);
+    dispatch!(level, simd => {
+        job.wide_tiles::<_, 6>(simd, None, &chosen[..tiled], out);
+        job.tiles::<_, 2, 4>(simd, None, &chosen[tiled..paired], &mut out[tiled..]);
+        job.tiles::<_, 1, 4>(simd, None, &chosen[paired..], &mut out[paired..]);
     });
 }
 
@@ -66,22 +83,33 @@ impl Job<'_> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, norm: Norm, chosen: &[u32], out: &mut [Sums]) {
         let tiled = chosen.len() / 4 * 4;
-        // AVX-512 has the registers for 16 running sums, and the others for 8.
-        if S::f32s::LEN == STRIP {
-            self.tiles::<S, 4, 4>(simd, norm, &chosen[..tiled], out);
-        } else {
-            self.tiles::<S, 4, 2>(simd, norm, &chosen[..tiled], out);
-        }
-        self.tiles::<S, 1, 4>(simd, norm, &chosen[tiled..], &mut out[tiled..]);
+        self.wide_tiles::<S, 4>(simd, Some(norm), &chosen[..tiled], out);
+        self.tiles::<S, 1, 4>(simd, Some(norm), &chosen[tiled..], &mut out[tiled..]);
     }
 
-    /// Works in tiles of `Q` queries by `V` vectors of rows.
+    /// AVX-512 has the registers for twice as many running sums as the others.
+    #[inline(always)]
+    fn wide_tiles<S: Simd, const Q: usize>(
+        &self,
+        simd: S,
+        norm: Option<Norm>,
+        chosen: &[u32],
+        out: &mut [Sums],
+    ) {
+        if S::f32s::LEN == STRIP {
+            self.tiles::<S, Q, 4>(simd, norm, chosen, out);
+        } else {
+            self.tiles::<S, Q, 2>(simd, norm, chosen, out);
+        }
+    }
+
+    /// Works in tiles of `Q` queries by `V` vectors of rows. Without a norm it multiplies.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "fixed index loops unroll into registers")]
     fn tiles<S: Simd, const Q: usize, const V: usize>(
         &self,
         simd: S,
-        norm: Norm,
+        norm: Option<Norm>,
         chosen: &[u32],
         out: &mut [Sums],
     ) {
@@ -104,7 +132,12 @@ impl Job<'_> {
                             &strips[v][column][(first + v * lanes) % STRIP..][..lanes],
                         );
                         for q in 0..Q {
-                            sums[q][v] = norm.step(simd, sums[q][v], rows - queries[q][column]);
+                            sums[q][v] = match norm {
+                                Some(norm) => {
+                                    norm.step(simd, sums[q][v], rows - queries[q][column])
+                                }
+                                None => rows.mul_add(queries[q][column], sums[q][v]),
+                            };
                         }
                     }
                 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::distance::Norm;
 use crate::base::Result;
 use crate::device::{Buffer, Cost, Gpu, Kernel};
-pub use product::product;
+pub use product::{product, upload_operand};
 pub use source::{norm_functions, tiled};
 pub use tuning::{best_tile, bytes_are_faster};
 

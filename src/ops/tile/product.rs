@@ -66,11 +66,11 @@ pub fn product(
         for (b, mut out) in
             b.axis_chunks_iter(Axis(0), b_block).zip(out.axis_chunks_iter_mut(Axis(1), b_block))
         {
-            let b = upload(gpu, tile, b);
+            let b = upload_operand(gpu, tile, b);
             for (a, mut out) in
                 a.axis_chunks_iter(Axis(0), a_block).zip(out.axis_chunks_iter_mut(Axis(0), a_block))
             {
-                let a = upload(gpu, tile, a);
+                let a = upload_operand(gpu, tile, a);
                 let sums = gpu.zeros(a.rows * b.rows);
                 kernel.queue(&mut commands, &a, &b, &sums)?;
                 let sums = commands.read(&sums, out.nrows() * b.rows)?;
@@ -89,7 +89,8 @@ pub fn product(
     Ok(out)
 }
 
-fn upload(gpu: &Gpu, tile: Tile, values: ArrayView2<'_, f32>) -> Operand {
+/// Sends rows to the GPU in the tile's layout.
+pub fn upload_operand(gpu: &Gpu, tile: Tile, values: ArrayView2<'_, f32>) -> Operand {
     let (rows, words) =
         (values.nrows().next_multiple_of(ROW_PADDING), tile.padded_words(values.ncols()));
     let mut cells = Array2::zeros((words, rows));
