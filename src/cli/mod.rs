@@ -3,6 +3,7 @@
 mod compute;
 mod console;
 mod devices;
+mod inspect;
 mod learners;
 mod models;
 mod run;
@@ -34,6 +35,8 @@ enum Command {
     Evaluate(models::Evaluate),
     /// Prints what a saved model has learned
     Show(show::Show),
+    /// Shows how a file is read: each column's type, role and values
+    Inspect(inspect::Inspect),
     /// Lists the learners, or one learner's settings with their defaults
     Learners(learners::Learners),
     /// Lists the CPU and the GPUs, with their limits
@@ -48,6 +51,7 @@ impl Command {
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
             Self::Show(command) => command.run(),
+            Self::Inspect(command) => command.run(),
             Self::Learners(command) => command.run(),
             Self::Devices => devices::run(),
         }

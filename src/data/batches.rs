@@ -8,11 +8,11 @@ use super::infer::{Locale, Tally, stray_error};
 use super::levels::{Found, LevelFinder};
 use super::matching::Match;
 use super::roles::{Names, check_usable};
-use super::scan::{Declared, Parse, Plan, Reader, Rows};
+use super::scan::{Declared, Parse, Plan, Reader, Remark, Rows};
 use super::spelling::{Notation, counted, listed, quoted};
 use super::target::{Categories, dropped_notice, numbers, present, weights};
 use super::{ColumnKind, Outcome, Schema, Source, limits};
-use crate::base::{Error, Result, Table, Target};
+use crate::base::{Error, Result, Table, Target, Task};
 
 /// Some consecutive rows of a file.
 #[derive(Debug)]
@@ -37,6 +37,7 @@ impl Batches {
     ///
     /// With `with_target`, rows that have no target are left out. Without it, every row is kept.
     pub fn open(source: &Source, schema: &Schema, with_target: bool) -> Result<Self> {
+        check_settled_keys(source, schema)?;
         let mut origin = Origin::once(source)?;
         let file = (origin.open(Some(schema)))
             .and_then(|reader| Matched::new(reader, source, schema, with_target, None))
@@ -68,6 +69,21 @@ impl Iterator for Batches {
     }
 }
 
+/// Refuses a key that would have no effect, because training settled it otherwise.
+fn check_settled_keys(source: &Source, schema: &Schema) -> Result<()> {
+    let (task, classes, positive) = match &schema.outcome {
+        Outcome::Classes { names, positive } => (Task::Classification, &names[..], *positive),
+        Outcome::Values => (Task::Regression, &[][..], 0),
+    };
+    let is_positive = |asked: &String| matches!(LevelFinder::new(classes).find(asked), Found::Level(class) if class == positive);
+    let key = match () {
+        () if source.task.is_some_and(|asked| asked != task) => "task",
+        () if !source.positive.iter().all(is_positive) => "positive",
+        () => return Ok(()),
+    };
+    Err(Error::input(format!("`{key}`: the model was trained otherwise; give this to `train`")))
+}
+
 /// A file whose fields have been matched with a schema's columns.
 pub(super) struct Matched<'a> {
     reader: Reader<'a>,
@@ -81,6 +97,9 @@ pub(super) struct Matched<'a> {
     /// For each field with unseen levels: how many cells had one, and the first.
     unseen: BTreeMap<usize, (usize, String)>,
     dropped: usize,
+    remarks: BTreeMap<Remark, u64>,
+    /// The line of the last row so far.
+    last_line: u64,
 }
 
 impl<'a> Matched<'a> {
@@ -150,6 +169,8 @@ impl<'a> Matched<'a> {
             trained_classes: classes.map_or(0, Vec::len),
             unseen: BTreeMap::new(),
             dropped: 0,
+            remarks: BTreeMap::new(),
+            last_line: 0,
         })
     }
 
@@ -171,15 +192,13 @@ impl<'a> Matched<'a> {
 
     fn finish(&mut self, mut rows: Rows) -> Result<(Batch, Option<Vec<u32>>)> {
         if let Some((&field, (line, word))) = rows.strays.iter().min_by_key(|(_, (line, _))| line) {
-            return Err(stray_error(
-                &self.plan.layout,
-                field,
-                self.plan.parse(field),
-                *line,
-                word,
-                false,
-            ));
+            let parse = self.plan.parse(field);
+            return Err(stray_error(&self.plan.layout, field, parse, *line, word, false));
         }
+        for (&remark, &line) in &rows.remarks {
+            self.remarks.entry(remark).or_insert(line);
+        }
+        self.last_line = rows.count.checked_sub(1).map_or(self.last_line, |last| rows.line(last));
         let levels = self.find_levels(&rows);
         rows.relevel(&levels);
         let (y, kept) = match self.target {
@@ -239,7 +258,8 @@ impl<'a> Matched<'a> {
 
     pub fn notices(&self) -> Vec<String> {
         let layout = &self.plan.layout;
-        let mut notices = layout.notices.clone();
+        let has_gap = self.remarks.get(&Remark::EmptyRow).is_some_and(|&at| at < self.last_line);
+        let mut notices = layout.notices_with(&self.remarks, has_gap && self.target.is_none());
         notices.extend(self.unseen.iter().map(|(&field, (count, first))| {
             format!(
                 "Column {} has a category that training did not, such as {}, in {}; it is taken as missing.",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::infer::are_dressed_numbers;
 use super::levels::Levels;
 use super::scan::{Declared, Layout, Parse, Rows, Words};
 use super::spelling::{Notation, listed, quoted};
@@ -206,6 +207,14 @@ pub(super) fn doubt_about_levels(name: &str, levels: &[String]) -> Option<String
         Some(format!("Column {name} has \"NA\" as a category; list it in `missing` if it is none."))
     } else if numbers < levels.len() && 2 * numbers > levels.len() {
         Some(format!("Column {name} mixes numbers with words, so it is taken as categories."))
+    } else if numbers == 0
+        && levels.len() > 10
+        && are_dressed_numbers(levels.iter().map(|it| &**it))
+    {
+        let example = quoted(&levels[0]);
+        Some(format!(
+            "Column {name} is taken as categories, as values such as {example} are not numbers."
+        ))
     } else {
         let pair = folded.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
         let (first, second) = (quoted(pair[0].1), quoted(pair[1].1));

@@ -1,12 +1,15 @@
 //! Decides from a column's texts whether it holds numbers, dates or categories.
 
-use super::scan::{Declared, Layout, Parse, Rows, Words};
+use std::collections::HashSet;
+
+use super::scan::{Declared, Extent, Layout, Parse, Rows, Words};
 use super::spelling::{Mark, Notation, is_missing_number, parse_date, quoted};
 use super::{DateOrder, Reading, Source};
 use crate::base::{Error, Result};
 
 /// A typed string column with this few values is a category, even if they look like numbers.
 const FEW_STRINGS: usize = 32;
+const DATE_ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 
 /// What is known of a file's way of writing numbers and dates.
 #[derive(Clone, Debug, Default)]
@@ -22,20 +25,50 @@ pub(super) struct Locale {
 #[derive(Clone, Copy, Debug, Default)]
 struct Habits {
     mark: Option<Mark>,
+    /// Whether the other mark stands between thousands.
+    groups_digits: bool,
     order: Option<DateOrder>,
 }
 
 impl Locale {
     pub fn new(source: &Source, training: &Reading) -> Self {
         Self {
-            given: Habits { mark: source.decimal.map(Mark::of), order: source.date_order },
+            given: Habits {
+                mark: source.decimal.map(Mark::of),
+                groups_digits: false,
+                order: source.date_order,
+            },
             shown: Habits::default(),
-            inherited: Habits { mark: training.decimal.map(Mark::of), order: training.date_order },
+            inherited: Habits {
+                mark: training.decimal.map(Mark::of),
+                groups_digits: training.groups_digits,
+                order: training.date_order,
+            },
         }
     }
 
     pub fn decimal(&self) -> Option<char> {
         self.given.mark.or(self.shown.mark).map(|mark| if mark == Mark::Comma { ',' } else { '.' })
+    }
+
+    pub fn groups_digits(&self) -> bool {
+        self.shown.groups_digits
+    }
+
+    /// How to read a number such as 1,234 where the file does not show it, if that is safe.
+    ///
+    /// `is_foreign` says that the file hints at decimal commas. A mark is taken for thousands only
+    /// if training had them, and that hint agrees.
+    fn likely_mark(&self, word: &str, is_foreign: bool) -> Option<Mark> {
+        let Habits { mark, groups_digits, .. } = self.inherited;
+        match (word.contains(','), mark) {
+            (true, Some(Mark::Comma)) => mark,
+            (true, _) => mark.filter(|_| groups_digits && !is_foreign),
+            (false, Some(Mark::Comma)) if groups_digits => mark.filter(|_| is_foreign),
+            (false, _) if !is_foreign => Some(Mark::Plain),
+            (false, Some(Mark::Point)) => Some(Mark::Plain),
+            (false, _) => None,
+        }
     }
 
     pub fn date_order(&self) -> Option<DateOrder> {
@@ -48,11 +81,15 @@ impl Locale {
             votes.next().filter(|&first| votes.all(|vote| vote == first))
         }
         let numeric = tallies.clone().filter(|tally| tally.numbers.covers(tally.cells));
-        let marks = numeric.filter_map(|tally| tally.numbers.favoured([Mark::Point, Mark::Comma]));
+        let marks =
+            numeric.clone().filter_map(|tally| tally.numbers.favoured([Mark::Point, Mark::Comma]));
         let dated = tallies.filter(|tally| tally.dates.covers(tally.cells));
         let orders =
             dated.filter_map(|tally| tally.dates.favoured([DateOrder::Dmy, DateOrder::Mdy]));
         self.shown.mark = self.shown.mark.or(agreed(marks));
+        let grouping = self.decimal().map(|mark| usize::from(mark == '.'));
+        self.shown.groups_digits |=
+            grouping.is_some_and(|mark| numeric.clone().any(|tally| tally.has_mark[mark]));
         self.shown.order = self.shown.order.or(agreed(orders));
     }
 }
@@ -62,6 +99,7 @@ impl Locale {
 struct Rivals {
     /// How many cells each can read.
     read: [usize; 2],
+    read_by_either: usize,
     /// The first cell that both read, but differently.
     doubt: Option<(u64, String)>,
 }
@@ -71,6 +109,7 @@ impl Rivals {
         for (read, value) in self.read.iter_mut().zip(values) {
             *read += if value.is_some() { count } else { 0 };
         }
+        self.read_by_either += if values == [None; 2] { 0 } else { count };
         if matches!(values, [Some(a), Some(b)] if a != b) {
             self.doubt.get_or_insert_with(|| (line, word.to_owned()));
         }
@@ -96,8 +135,43 @@ pub(super) struct Tally {
     /// How many cells are not missing.
     cells: usize,
     percent: bool,
+    /// Whether some cell has a point, and whether some has a comma.
+    has_mark: [bool; 2],
+    /// Whether some cell has no mark and is not zero, and whether some has a point and ends in 0.
+    has_bare_number: bool,
+    has_padded_number: bool,
     numbers: Rivals,
     dates: Rivals,
+    year_first: YearFirst,
+}
+
+/// The case for reading 24-03-05 as a day in 2024.
+#[derive(Debug, Default)]
+struct YearFirst {
+    /// How many cells can be read so, and otherwise than their other readings say.
+    cells: usize,
+    example: Option<(u64, String)>,
+    /// Their range in this reading, and in the others.
+    extents: Option<[Extent; 2]>,
+    is_needed: bool,
+}
+
+impl YearFirst {
+    fn add(&mut self, date: f64, other: Option<f64>, word: &str, count: usize, line: u64) {
+        let [own, others] = self.extents.unwrap_or([Extent::EMPTY; 2]);
+        let other_extent = other.map_or(Extent::EMPTY, Extent::of);
+        self.extents = Some([own.with(Extent::of(date)), others.with(other_extent)]);
+        self.example.get_or_insert_with(|| (line, word.to_owned()));
+        self.is_needed |= other.is_none();
+        self.cells += count;
+    }
+
+    /// Days that are taken for years spread the dates over decades.
+    fn is_likely(&self) -> bool {
+        let is_narrower =
+            |[own, other]: [Extent; 2]| 2.0 * (own.max - own.min) < other.max - other.min;
+        self.is_needed || self.extents.is_some_and(is_narrower)
+    }
 }
 
 impl Tally {
@@ -112,26 +186,44 @@ impl Tally {
             let numbers = notations.map(|notation| notation.parse(word));
             tally.numbers.add(numbers, word, count, line);
             if numbers == [None; 2] {
-                let orders = [DateOrder::Dmy, DateOrder::Mdy];
-                let dates = orders.map(|order| parse_date(word, Some(order)));
-                let is_clear = dates[0] != dates[1] && parse_date(word, None).is_some();
-                tally.dates.add(if is_clear { [dates[0]; 2] } else { dates }, word, count, line);
+                tally.add_date(word, count, line);
             }
+            for (has_mark, mark) in tally.has_mark.iter_mut().zip(['.', ',']) {
+                *has_mark |= word.contains(mark);
+            }
+            tally.has_bare_number |= !word.contains('.') && word != "0";
+            tally.has_padded_number |= word.contains('.') && word.ends_with('0');
             tally.cells += count;
         }
         tally
+    }
+
+    fn add_date(&mut self, word: &str, count: usize, line: u64) {
+        let [dmy, mdy, ymd] = DATE_ORDERS.map(|order| parse_date(word, Some(order)));
+        if let Some(date) = ymd.filter(|_| !word.split(['-', '/', '.', ' ']).any(is_unmistakable)) {
+            self.year_first.add(date, dmy.or(mdy), word, count, line);
+        }
+        let dates = match (dmy, mdy) {
+            (None, None) => [ymd; 2],
+            _ if dmy != mdy && parse_date(word, None).is_some() => [dmy; 2],
+            _ => [dmy, mdy],
+        };
+        self.dates.add(dates, word, count, line);
     }
 
     /// How to read the column as numbers.
     pub fn as_numbers(&self, layout: &Layout, locale: &Locale) -> Result<Parse> {
         let own = self.numbers.favoured([Mark::Point, Mark::Comma]);
         let known = locale.given.mark.or(own).or(locale.shown.mark);
+        // No writer pads 12.500 and leaves 850 bare, unless the point is a thousands mark.
+        let is_foreign = layout.has_semicolons || (self.has_bare_number && self.has_padded_number);
         let mark = match (known, &self.numbers.doubt) {
             (Some(mark), _) => mark,
-            (None, None) if layout.has_semicolons => locale.inherited.mark.unwrap_or_default(),
+            (None, None) if layout.has_semicolons && locale.inherited.mark == Some(Mark::Comma) => {
+                Mark::Comma
+            }
             (None, None) => Mark::Plain,
-            (None, Some((_, word))) if !word.contains(',') && !layout.has_semicolons => Mark::Plain,
-            (None, Some((line, word))) => locale.inherited.mark.ok_or_else(|| {
+            (None, Some((line, word))) => locale.likely_mark(word, is_foreign).ok_or_else(|| {
                 let fault =
                     "may have a decimal mark or a thousands mark; set `decimal` to \".\" or \",\"";
                 Error::input(format!("{} {fault}", quoted(word)))
@@ -144,14 +236,21 @@ impl Tally {
     /// How to read the column as dates.
     pub fn as_dates(&self, layout: &Layout, locale: &Locale) -> Result<Parse> {
         let own = self.dates.favoured([DateOrder::Dmy, DateOrder::Mdy]);
-        let order = locale.given.order.or(own).or(locale.shown.order).or(locale.inherited.order);
-        if let (None, Some((line, word))) = (order, &self.dates.doubt) {
-            let fault =
-                "may start with the day or the month; set `date_order` to \"dmy\" or \"mdy\"";
-            return Err(Error::input(format!("{} {fault}", quoted(word)))
-                .at(layout.place(*line, self.field)));
-        }
-        Ok(Parse::Date(order))
+        let could_be_year_first = self.year_first.cells == self.cells;
+        let inherited = locale.inherited.order;
+        let order = (locale.given.order)
+            .or(inherited.filter(|&order| order == DateOrder::Ymd && could_be_year_first))
+            .or(own.or(locale.shown.order))
+            .or(inherited.filter(|&order| order != DateOrder::Ymd));
+        let is_told = locale.given.order.or(inherited).is_some();
+        let (doubt, parts, orders) = match could_be_year_first && self.year_first.is_likely() {
+            true if !is_told => (&self.year_first.example, "the year", "\"ymd\", \"dmy\""),
+            _ if order.is_none() => (&self.dates.doubt, "the day or the month", "\"dmy\""),
+            _ => return Ok(Parse::Date(order)),
+        };
+        let Some((line, word)) = doubt else { return Ok(Parse::Date(order)) };
+        let fault = format!("may start with {parts}; set `date_order` to {orders} or \"mdy\"");
+        Err(Error::input(format!("{} {fault}", quoted(word))).at(layout.place(*line, self.field)))
     }
 
     pub fn is_mostly_dates(&self) -> bool {
@@ -169,6 +268,9 @@ impl Tally {
         }
         // Two readings that differ still agree on which cells are strays.
         let (settled, lenient) = match self.is_mostly_dates() {
+            true if self.year_first.cells == self.cells => {
+                (self.as_dates(layout, locale), Parse::Date(Some(DateOrder::Ymd)))
+            }
             true => (self.as_dates(layout, locale), Parse::Date(Some(DateOrder::Dmy))),
             false => {
                 let notation = Notation { mark: Mark::Point, percent: self.percent };
@@ -186,12 +288,32 @@ impl Tally {
             parsed if parsed >= stray_cells => strays.len() <= 20 || parsed >= 10 * stray_cells,
             _ => strays.len() <= 3 && values.len() > 10,
         };
-        let is_misdirected = self.numbers.covers(self.cells) || self.dates.covers(self.cells);
-        match are_few || is_misdirected {
+        let is_misdirected =
+            [&self.numbers, &self.dates].iter().any(|it| it.read_by_either == self.cells);
+        let are_dressed =
+            values.len() > 5 && are_dressed_numbers(strays.iter().map(|stray| stray.0));
+        match are_few || are_dressed || is_misdirected {
             true => Err(stray_error(layout, self.field, parse, line, word, true)),
             false => Ok(Parse::Word),
         }
     }
+}
+
+/// Whether part of a date settles the order by itself, as a whole year or a month's name does.
+fn is_unmistakable(part: &str) -> bool {
+    part.starts_with(char::is_alphabetic) && !part.ends_with(['M', 'm'])
+        || (part.len() == 4 && part.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Whether all the words are numbers with one of a few marks or units, as "12 kg" and "<5" are.
+pub(super) fn are_dressed_numbers<'w>(mut words: impl Iterator<Item = &'w str>) -> bool {
+    let mut dresses = HashSet::new();
+    words.all(|word| {
+        let number = word.trim_start_matches(['<', '>', '~', '-', ' ']);
+        let dress = number.trim_start_matches(|letter| matches!(letter, '0'..='9' | '.' | ','));
+        dresses.insert(dress);
+        dress.len() < number.len() && dresses.len() <= 3
+    })
 }
 
 impl Parse {
@@ -221,7 +343,7 @@ pub(super) fn stray_error(
     parse: Parse,
     line: u64,
     word: &str,
-    could_be_nominal: bool,
+    is_training: bool,
 ) -> Error {
     let (kind, key, rivals) = match parse {
         Parse::Date(_) => (
@@ -234,14 +356,17 @@ pub(super) fn stray_error(
             ("number", "decimal", [Mark::Point, Mark::Comma].map(rival))
         }
     };
-    let is_another_way = rivals.iter().filter(|rival| rival.apply(word).is_some()).count() == 1;
-    let advice = match could_be_nominal {
+    let is_another_way = rivals.iter().any(|rival| rival.apply(word).is_some())
+        && !matches!(parse, Parse::Number(Notation { percent: true, .. }));
+    let advice = match is_training {
         _ if is_another_way => format!("correct it, or set `{key}`"),
         true => {
             "correct it, list it in `missing`, or list the column in `nominal` or `ignore`".into()
         }
         false => "correct it, or list it in `missing`".into(),
     };
-    let fault = format!("{} is not a {kind} like the rest of the column; {advice}", quoted(word));
+    let others =
+        if is_training || is_another_way { "the rest of the column" } else { "those in training" };
+    let fault = format!("{} is not a {kind} like {others}; {advice}", quoted(word));
     Error::input(fault).at(layout.place(line, field))
 }

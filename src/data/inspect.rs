@@ -124,7 +124,7 @@ fn describe(mut survey: Survey, source: &Source) -> Result<Inspection> {
     }
     let extents = std::mem::take(&mut rows.extents);
     let table = rows.take_table(None, &Vec::from_iter(0..inputs.columns.len()));
-    let mut notices = [layout.notices.clone(), std::mem::take(&mut inputs.notices)].concat();
+    let mut notices = [rows.notices(), std::mem::take(&mut inputs.notices)].concat();
     match outcomes {
         Ok(Outcomes { y, kept, notices: own, .. }) => {
             notices.extend(own);

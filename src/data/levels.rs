@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::scan::{Declared, Rows, Words};
-use super::spelling::{Notation, is_missing, is_missing_number, quoted, truth};
+use super::spelling::{
+    Notation, canonical, is_missing, is_missing_number, quoted, short_truth, truth,
+};
 use crate::base::{Error, Result};
 
 /// A column's levels.
@@ -68,7 +70,9 @@ impl Kind {
         };
         if fits(Self::Numbers, |word| number(word).is_some()) {
             Self::Numbers
-        } else if fits(Self::Booleans, |word| truth(word).is_some()) {
+        } else if fits(Self::Booleans, |word| short_truth(word).is_some())
+            && words.clone().any(|word| truth(word).is_some())
+        {
             Self::Booleans
         } else {
             Self::Words
@@ -96,8 +100,8 @@ impl Kind {
                     word.split_once('.').filter(|(_, rest)| rest.bytes().all(|b| b == b'0'));
                 zeros.map_or(word, |(whole, _)| whole).to_owned()
             }
-            Self::Booleans => word.to_ascii_lowercase(),
-            Self::Words => word.to_owned(),
+            Self::Booleans => (short_truth(word) == Some(true)).to_string(),
+            Self::Words => canonical(word).into_owned(),
         }
     }
 }
@@ -109,6 +113,8 @@ fn number(word: &str) -> Option<f64> {
 /// Finds a known level by a later file's spelling of it.
 pub(super) struct LevelFinder {
     kind: Kind,
+    /// Whether the levels are a true and a false one, so that `Y` or `F` can only mean one of them.
+    is_boolean: bool,
     exact: HashMap<String, u32>,
     /// `None` where several levels would match.
     loose: HashMap<String, Option<u32>>,
@@ -124,31 +130,35 @@ pub(super) enum Found {
 impl LevelFinder {
     pub fn new(names: &[String]) -> Self {
         let kind = Kind::of(names.iter().map(String::as_str));
-        let mut finder = Self { kind, exact: HashMap::new(), loose: HashMap::new() };
+        let truths: Vec<_> = names.iter().take(3).map(|name| short_truth(name)).collect();
+        let is_boolean = matches!(truths[..], [Some(one), Some(other)] if one != other);
+        let mut finder = Self { kind, is_boolean, exact: HashMap::new(), loose: HashMap::new() };
         (0..).zip(names).for_each(|(level, name)| finder.insert(name, level));
         finder
     }
 
     pub fn insert(&mut self, name: &str, level: u32) {
         self.exact.insert(name.to_owned(), level);
-        self.loose.entry(loosened(name)).and_modify(|only| *only = None).or_insert(Some(level));
+        let loosened = self.loosened(name);
+        self.loose.entry(loosened).and_modify(|only| *only = None).or_insert(Some(level));
     }
 
     pub fn find(&self, word: &str) -> Found {
-        let loose = || self.loose.get(&loosened(word)).copied().flatten();
+        let loose = || self.loose.get(&self.loosened(word)).copied().flatten();
         match self.exact.get(word).copied() {
             Some(level) => Found::Level(level),
             None if is_missing(word) || self.kind.is_missing(word) => Found::Missing,
             None => loose().map_or(Found::Unseen, Found::Level),
         }
     }
-}
 
-/// One form for `TRUE`, `yes`, `1` and `1.0`, and for a word in any letter case.
-fn loosened(word: &str) -> String {
-    let word = word.trim();
-    let value = truth(word).map(f64::from).or_else(|| number(word));
-    // Long codes differ in digits that f64 does not hold.
-    let value = value.filter(|value| value.abs() < 1e15);
-    value.map_or_else(|| word.to_lowercase(), |value| (value + 0.0).to_string())
+    /// One form for `TRUE`, `yes`, `1` and `1.0`, and for a word in any letter case.
+    fn loosened(&self, word: &str) -> String {
+        let word = canonical(word.trim());
+        let truth = short_truth(&word).filter(|_| self.is_boolean);
+        // Long codes differ in digits that f64 does not hold.
+        let value =
+            truth.map(f64::from).or_else(|| number(&word)).filter(|value| value.abs() < 1e15);
+        value.map_or_else(|| word.to_lowercase(), |value| (value + 0.0).to_string())
+    }
 }

@@ -42,6 +42,7 @@ pub(super) fn assemble(mut survey: Survey, source: &Source, hint: Option<Task>) 
 
     let Survey { roles, mut rows, .. } = survey;
     let layout = rows.plan.layout.clone();
+    let own_notices = rows.notices();
     let kept = outcomes.kept.as_deref();
     let numbered = |key, field: Option<usize>| {
         field.map(|field| memberships(&rows, key, field, kept)).transpose()
@@ -64,7 +65,7 @@ pub(super) fn assemble(mut survey: Survey, source: &Source, hint: Option<Task>) 
         groups: groups.map(Arc::from),
         ..labelled(x, outcomes.y, weights, outcomes.kept)?
     };
-    let notices = [layout.notices.clone(), inputs.notices, outcomes.notices, leaks].concat();
+    let notices = [own_notices, inputs.notices, outcomes.notices, leaks].concat();
     Ok(Dataset { schema: Arc::new(schema), rows, test: None, folds, notices })
 }
 
@@ -91,6 +92,7 @@ fn reading(survey: &Survey, source: &Source, used: &[usize]) -> Reading {
         sparse: layout.is_sparse,
         zero_based: layout.zero_based,
         decimal: survey.locale.decimal(),
+        groups_digits: survey.locale.groups_digits(),
         date_order: survey.locale.date_order(),
         missing: source.missing.clone(),
     }

@@ -30,8 +30,11 @@ impl Match {
         let named_target =
             names.find(&schema.target).filter(|_| !layout.is_unnamed()).or(layout.target);
         if !layout.is_unnamed() {
-            let found: Vec<_> =
-                schema.columns.iter().map(|column| names.find(&column.name)).collect();
+            // A row label's made-up name says nothing about a training column's made-up one.
+            let is_index = |&field: &usize| layout.field(field).is_some_and(|named| named.is_index);
+            let find =
+                |name| names.find(name).filter(|at| !(schema.reading.unnamed && is_index(at)));
+            let found: Vec<_> = schema.columns.iter().map(|column| find(&column.name)).collect();
             let mut taken: HashSet<usize> = HashSet::new();
             let absent: Vec<&String> = (schema.columns.iter().zip(&found))
                 .filter(|(_, field)| !field.is_some_and(|field| taken.insert(field)))
@@ -57,8 +60,13 @@ impl Match {
         let (unused, target) = (&schema.reading.unused, schema.reading.target_position);
         let inputs = schema.columns.len();
         let as_trained = inputs + unused.len();
-        let mut fields: Vec<usize> =
-            (0..layout.columns()).filter(|&field| Some(field) != named_target).collect();
+        // A row label that training did not have would push every column one place on.
+        let is_new_index = |field: usize| {
+            layout.field(field).is_some_and(|named| named.is_index) && !unused.contains(&field)
+        };
+        let mut fields: Vec<usize> = (0..layout.columns())
+            .filter(|&field| Some(field) != named_target && !is_new_index(field))
+            .collect();
         let used = |has_target: bool| {
             let positions =
                 (0..as_trained).filter(move |&position| has_target || Some(position) != target);

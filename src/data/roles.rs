@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Source;
 use super::scan::{Declared, Layout};
-use super::spelling::{listed, quoted};
+use super::spelling::{canonical, listed, quoted};
 use crate::base::{Error, Result};
 
 /// Finds fields by name: exactly, or else in any letter case and spacing if only one matches.
@@ -16,6 +16,7 @@ pub(super) struct Names<'l> {
 
 /// A name without its letter case, and without the spaces and underscores between its words.
 pub(super) fn loose_name(name: &str) -> String {
+    let name = canonical(name);
     let letters = name.chars().filter(|&letter| !letter.is_whitespace() && letter != '_');
     letters.flat_map(char::to_lowercase).collect()
 }

@@ -35,6 +35,8 @@ pub struct Reading {
     /// Whether a LIBSVM file counted its columns from zero.
     pub(super) zero_based: bool,
     pub(super) decimal: Option<char>,
+    /// Whether a point or comma stood between thousands.
+    pub(super) groups_digits: bool,
     pub(super) date_order: Option<DateOrder>,
     /// The user's own spellings of a missing value.
     pub(super) missing: Vec<String>,

@@ -139,7 +139,7 @@ pub enum Format {
     Images,
 }
 
-/// Which part comes first in a date that ends with its year.
+/// Which part comes first in a date that does not show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum DateOrder {
@@ -147,6 +147,8 @@ pub enum DateOrder {
     Dmy,
     /// The month.
     Mdy,
+    /// The year, in two digits.
+    Ymd,
 }
 
 impl Source {

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
+
 use super::columns::{check_level_count, doubt_about_levels};
 use super::levels::{Found, LevelFinder, Levels};
-use super::scan::{Declared, Parse, Rows};
+use super::scan::{Declared, Parse, Rows, Seen};
 use super::spelling::{Notation, is_missing_number, listed, quoted, spell_number};
 use super::survey::Survey;
 use super::{Outcome, Source, limits};
@@ -38,18 +40,24 @@ impl Outcomes {
         let name = quoted(&layout.name(field));
         let is_numeric = rows.words(field).is_none() || survey.target_parse.is_some();
         let parse = survey.target_parse.unwrap_or(Parse::Number(Notation::PLAIN));
-        let (task, reason) = match source.task {
-            Some(task) => (task, "as `task` says"),
-            None if !is_numeric || layout.has_classes => {
-                (Task::Classification, "as it holds categories")
-            }
-            None if [parse, rows.plan.parse(field)]
+        let is_asked_class = source.task == Some(Task::Classification) || layout.has_classes;
+        let values = match is_numeric && !is_asked_class {
+            true => Some(Numbers::new(rows, field, parse)?),
+            false => None,
+        };
+        if let Some(values) = values.as_ref().filter(|_| layout.matrix == 0) {
+            check_no_total(values).map_err(|error| error.at(rows.place(rows.count - 1, field)))?;
+        }
+        let (task, reason) = match (source.task, &values) {
+            (Some(task), _) => (task, "as `task` says"),
+            (_, None) => (Task::Classification, "as it holds categories"),
+            _ if [parse, rows.plan.parse(field)]
                 .iter()
                 .any(|parse| matches!(parse, Parse::Date(_))) =>
             {
                 (Task::Regression, "in seconds since 1970, as it holds dates")
             }
-            None => infer_task(&numbers(rows, field, parse)?, hint, &name)?,
+            (_, Some(values)) => infer_task(values, hint, &name)?,
         };
 
         let mut notices = Vec::new();
@@ -101,6 +109,21 @@ impl Outcomes {
     }
 }
 
+/// Refuses a last row whose target is the sum of the others, whatever the row is called.
+fn check_no_total(values: &Numbers) -> Result<()> {
+    let Some(last) = values.cells.last().map(|&cell| values.of_cell(cell)) else { return Ok(()) };
+    let (mut sum, mut large) = (0.0, 0);
+    for (value, times) in values.counted() {
+        sum += value * times as f64;
+        large += if 3.0 * value.abs() >= last.abs() { times } else { 0 };
+    }
+    if large == 1 && last != 0.0 && (sum - 2.0 * last).abs() <= 1e-5 * last.abs() {
+        let fault = format!("{last} is the sum of the rows above it; remove the row of totals");
+        return Err(Error::input(fault));
+    }
+    Ok(())
+}
+
 pub(super) fn dropped_notice(count: usize) -> Option<String> {
     let rows = if count == 1 { "row has no target and is" } else { "rows have no target and are" };
     (count > 0).then(|| format!("{count} {rows} left out."))
@@ -120,17 +143,17 @@ pub(super) fn present<T>(
     (values, Some(kept))
 }
 
-fn infer_task(values: &[f64], hint: Option<Task>, name: &str) -> Result<(Task, &'static str)> {
+fn infer_task(values: &Numbers, hint: Option<Task>, name: &str) -> Result<(Task, &'static str)> {
     let mut counts: HashMap<u64, usize, foldhash::fast::RandomState> = HashMap::default();
     let (mut rows, mut min, mut max) = (0, f64::INFINITY, f64::NEG_INFINITY);
-    for &value in values.iter().filter(|value| !value.is_nan()) {
+    for (value, times) in values.counted() {
         if value.trunc() != value {
             return Ok((Task::Regression, "as it holds fractions"));
         }
         if counts.len() <= MANY_CODES {
-            *counts.entry((value + 0.0).to_bits()).or_default() += 1;
+            *counts.entry((value + 0.0).to_bits()).or_default() += times;
         }
-        (rows, min, max) = (rows + 1, min.min(value), max.max(value));
+        (rows, min, max) = (rows + times, min.min(value), max.max(value));
     }
     let distinct = counts.len();
     let all_repeat = counts.values().all(|&count| count > 1);
@@ -189,24 +212,46 @@ fn positive_class(names: &[String], labels: &[u32], asked: Option<&str>) -> Resu
 
 /// A field beside the table, as numbers. `parse` applies if it was read as words.
 pub(super) fn numbers(rows: &Rows, field: usize, parse: Parse) -> Result<Vec<f64>> {
-    let cells = rows.wide(field).expect("fields beside the table are kept wide");
-    let Some(words) = rows.words(field) else {
-        return Ok(cells.to_vec());
-    };
-    let mut values = Vec::new();
-    for (word, seen) in words.iter() {
-        let fault = match parse.apply(word) {
-            _ if is_missing_number(word.trim()) || rows.plan.is_missing(word) => Ok(f64::NAN),
-            Some(value) if value.abs() <= limits::MAGNITUDE => Ok(value),
-            Some(_) => Err(format!("is infinite or past the limit of {:e}", limits::MAGNITUDE)),
-            None => Err("is not a number".to_owned()),
+    let numbers = Numbers::new(rows, field, parse)?;
+    Ok(numbers.cells.iter().map(|&cell| numbers.of_cell(cell)).collect())
+}
+
+struct Numbers<'r> {
+    cells: &'r [f64],
+    /// If the cells number words: each one's value and count.
+    words: Option<Vec<(f64, usize)>>,
+}
+
+impl<'r> Numbers<'r> {
+    fn new(rows: &'r Rows, field: usize, parse: Parse) -> Result<Self> {
+        let value = |(word, seen): (&str, Seen)| {
+            let fault = match parse.apply(word) {
+                _ if is_missing_number(word.trim()) || rows.plan.is_missing(word) => {
+                    return Ok((f64::NAN, seen.count));
+                }
+                Some(value) if value.abs() <= limits::MAGNITUDE => return Ok((value, seen.count)),
+                Some(_) => format!("is infinite or past the limit of {:e}", limits::MAGNITUDE),
+                None => "is not a number".to_owned(),
+            };
+            let place = rows.plan.layout.place(seen.line, field);
+            Err(Error::input(format!("{} {fault}", quoted(word))).at(place))
         };
-        let place = || rows.plan.layout.place(seen.line, field);
-        values.push(
-            fault.map_err(|fault| Error::input(format!("{} {fault}", quoted(word))).at(place()))?,
-        );
+        Ok(Self {
+            cells: rows.wide(field).expect("fields beside the table are kept wide"),
+            words: rows.words(field).map(|words| words.iter().map(value).collect()).transpose()?,
+        })
     }
-    Ok(cells.iter().map(|&cell| if cell.is_nan() { cell } else { values[cell as usize] }).collect())
+
+    fn of_cell(&self, cell: f64) -> f64 {
+        self.words.as_ref().filter(|_| !cell.is_nan()).map_or(cell, |words| words[cell as usize].0)
+    }
+
+    /// The values that are present, each with a count of rows. A value may come more than once.
+    fn counted(&self) -> impl Iterator<Item = (f64, usize)> {
+        let cells = if self.words.is_some() { &[] } else { self.cells };
+        let words = self.words.iter().flatten().copied();
+        words.chain(cells.iter().map(|&cell| (cell, 1))).filter(|(value, _)| !value.is_nan())
+    }
 }
 
 /// A field beside the table, as the categories that occur in it.
@@ -227,19 +272,20 @@ impl Categories {
         };
         check_level_count(&rows.plan.layout.name(field), words)?;
         let Levels { names, of_word } = Levels::new(rows, field, words)?;
-        let level = |&cell: &f64| match cell.is_nan() || of_word[cell as usize].is_nan() {
-            true => Self::MISSING,
-            false => of_word[cell as usize] as u32,
-        };
-        Ok(Self { names, of_row: cells.iter().map(level).collect(), absent: Vec::new() }
-            .without_absent())
+        let level = |&level: &f32| if level.is_nan() { Self::MISSING } else { level as u32 };
+        let of_word =
+            Self { names, of_row: of_word.iter().map(level).collect(), absent: Vec::new() };
+        let Self { names, of_row: of_word, absent } = of_word.without_absent();
+        let of_cell =
+            |&cell: &f64| if cell.is_nan() { Self::MISSING } else { of_word[cell as u32 as usize] };
+        Ok(Self { names, of_row: cells.par_iter().map(of_cell).collect(), absent })
     }
 
     fn of_numbers(cells: &[f64]) -> Self {
         let key = |value: &f64| (value + 0.0).to_bits();
         let mut numbers: HashMap<u64, u32, foldhash::fast::RandomState> = HashMap::default();
-        for cell in cells.iter().filter(|cell| !cell.is_nan()) {
-            numbers.insert(key(cell), 0);
+        for same in cells.chunk_by(|a, b| a == b).filter(|same| !same[0].is_nan()) {
+            numbers.insert(key(&same[0]), 0);
         }
         let mut values: Vec<f64> = numbers.keys().map(|&bits| f64::from_bits(bits)).collect();
         values.sort_unstable_by(f64::total_cmp);

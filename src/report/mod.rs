@@ -3,6 +3,7 @@
 pub mod devices;
 pub mod explanation;
 pub mod files;
+pub mod inspection;
 pub mod learners;
 pub mod predictions;
 pub mod terminal;

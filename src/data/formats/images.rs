@@ -10,12 +10,17 @@ use rayon::prelude::*;
 
 use crate::base::{Error, Result};
 use crate::data::scan::{Chunk, Declared, Field, Layout, Reader};
-use crate::data::spelling::counted;
+use crate::data::spelling::{counted, quoted};
 use crate::data::{ImageShape, Schema, limits};
 
 /// Images of mixed sizes are scaled to the usual one, but no side to more than this.
 const LONGEST_COMMON_SIDE: usize = 256;
 const DEEPEST_FOLDER: usize = 8;
+const READ_ENDINGS: [&str; 4] = ["png", "jpg", "jpeg", "jfif"];
+const OTHER_IMAGE_ENDINGS: [&str; 9] =
+    ["avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff", "webp"];
+const SPLIT_NAMES: [&str; 7] =
+    ["train", "training", "test", "testing", "val", "valid", "validation"];
 
 struct Entry {
     path: PathBuf,
@@ -29,10 +34,21 @@ pub(super) fn open(root: &Path, schema: Option<&Schema>) -> Result<Reader<'stati
         true => list(root, "", 0, &mut entries)?,
         false => entries.push(Entry { path: root.to_owned(), class: String::new() }),
     }
+    let others: Vec<Entry> = (entries
+        .extract_if(.., |entry| root.is_dir() && !has_ending(&entry.path, &READ_ENDINGS)))
+    .collect();
     if entries.is_empty() {
-        return Err(Error::input("it is a folder, but has no PNG or JPEG images"));
+        return Err(Error::input(
+            "it is a folder with no PNG or JPEG images; a table must be one file",
+        ));
     }
-    let (shape, notices) = match schema.map(|schema| schema.image) {
+    let is_split = |entry: &Entry| SPLIT_NAMES.contains(&entry.class.to_lowercase().as_str());
+    if schema.is_none() && entries.iter().all(is_split) {
+        return Err(Error::input(
+            "its subfolders are splits, not classes; give the training one, and the other in `test`",
+        ));
+    }
+    let (shape, mut notices) = match schema.map(|schema| schema.image) {
         Some(Some(shape @ ImageShape { channels: 1 | 3, .. })) => (shape, Vec::new()),
         Some(_) => {
             return Err(Error::input(
@@ -41,6 +57,11 @@ pub(super) fn open(root: &Path, schema: Option<&Schema>) -> Result<Reader<'stati
         }
         None => common_shape(&entries)?,
     };
+    notices.extend(others.first().map(|Entry { path, .. }| {
+        let (count, name) = (counted(others.len(), "image"), path.file_name().unwrap_or_default());
+        let name = quoted(&name.to_string_lossy());
+        format!("Only PNG and JPEG are read, which leaves out {count}, such as {name}.")
+    }));
     let columns = shape.height.saturating_mul(shape.width).saturating_mul(shape.channels);
     limits::at_most(columns, limits::COLUMNS, "values in one image")?;
     let layout = Layout {
@@ -76,6 +97,11 @@ pub(super) fn open(root: &Path, schema: Option<&Schema>) -> Result<Reader<'stati
     }))
 }
 
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
 /// Adds the images under a folder, in order of their paths.
 fn list(folder: &Path, class: &str, depth: usize, entries: &mut Vec<Entry>) -> Result<()> {
     limits::at_most(depth, DEEPEST_FOLDER, "nested folders")?;
@@ -85,8 +111,7 @@ fn list(folder: &Path, class: &str, depth: usize, entries: &mut Vec<Entry>) -> R
     paths.sort();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let is_image =
-            [".png", ".jpg", ".jpeg"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+        let is_image = has_ending(&path, &READ_ENDINGS) || has_ending(&path, &OTHER_IMAGE_ENDINGS);
         if name.starts_with('.') || name == "__MACOSX" {
             continue;
         } else if path.is_dir() {

@@ -2,7 +2,7 @@
 
 use super::lines::{Lines, decode, last_line_end};
 use crate::base::{Error, Result};
-use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Reader};
+use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Reader, Remark};
 use crate::data::spelling::{Notation, is_missing_number, leading_number, quoted};
 use crate::data::{Schema, Source, limits};
 
@@ -102,48 +102,72 @@ fn decode_row(row: &str, line: u64, indices: Indices, block: &mut Block) -> Resu
     let (target, query) = (indices.count, indices.count + 1);
     block.begin_sparse_row(line);
     block.number(query, f64::NAN);
-    let mut words = row.split_ascii_whitespace().peekable();
-    match words.next_if(|word| !word.contains(':')).unwrap_or_default() {
-        label if label.contains(',') => {
-            return Err(refuse(label, "is several labels, but a row can have only one"));
-        }
-        label if Notation::PLAIN.parse(label).is_some() || is_missing_number(label) => {
-            block.text(target, label)
-        }
-        label => return Err(refuse(label, "is not a number, as a label must be")),
+    let first_word = word_at(row, 0);
+    let label = if first_word.contains(':') { "" } else { first_word };
+    if label.contains(',') {
+        return Err(refuse(label, "is several labels, but a row can have only one"));
+    } else if Notation::PLAIN.parse(label).is_none() && !is_missing_number(label) {
+        return Err(refuse(label, "is not a number, as a label must be"));
     }
-    let mut lowest = 0;
-    for pair in words {
-        let not_a_pair = || refuse(pair, "is not a pair such as 3:0.5");
-        let colon = pair.bytes().position(|byte| byte == b':').ok_or_else(not_a_pair)?;
-        let (index, text) = (&pair[..colon], &pair[colon + 1..]);
-        let value = match leading_number(text.as_bytes(), 0, b'.') {
-            Some((value, end)) if end == text.len() => value,
-            _ if !text.is_empty() && is_missing_number(text) => f64::NAN,
-            _ => Notation::PLAIN.parse(text).ok_or_else(not_a_pair)?,
+    block.text(target, label);
+    let (bytes, mut end, mut lowest) = (row.as_bytes(), label.len(), 0);
+    while let Some(gap) = bytes[end..].iter().position(|byte| !byte.is_ascii_whitespace()) {
+        let start = end + gap;
+        let refuse = |fault: &str| refuse(word_at(row, start), fault);
+        let (index, value);
+        (index, value, end) = match plain_pair(bytes, start) {
+            Some(pair) => pair,
+            None => {
+                let pair = word_at(row, start);
+                let not_a_pair = || refuse("is not a pair such as 3:0.5");
+                let (index, text) = pair.split_once(':').ok_or_else(not_a_pair)?;
+                let missing = (!text.is_empty() && is_missing_number(text)).then_some(f64::NAN);
+                let value =
+                    missing.or_else(|| Notation::PLAIN.parse(text)).ok_or_else(not_a_pair)?;
+                if index == "qid" {
+                    block.number(query, value);
+                    end = start + pair.len();
+                    continue;
+                }
+                (index.parse().map_err(|_| not_a_pair())?, value, start + pair.len())
+            }
         };
-        if index == "qid" {
-            block.number(query, value);
-            continue;
-        }
-        let index: usize = index.parse().map_err(|_| not_a_pair())?;
         if index < lowest {
-            return Err(refuse(pair, "is out of order: indices must rise along a row"));
+            return Err(refuse("is out of order: indices must rise along a row"));
         }
         lowest = index.saturating_add(1);
         match index.checked_sub(indices.first).filter(|&field| field < indices.count) {
             Some(field) => block.number(field, value),
             None if indices.is_strict && words_are_sorted(row) => {
                 let (first, last) = (indices.first, indices.first + indices.count - 1);
-                return Err(refuse(
-                    pair,
-                    &format!("is outside the columns, which are {first} to {last}"),
-                ));
+                return Err(refuse(&format!(
+                    "is outside the columns, which are {first} to {last}"
+                )));
             }
-            None => {}
+            None if index == 0 => block.remark(Remark::IndexZero, line),
+            None => block.remark(Remark::IndexTooHigh, line),
         }
     }
     block.end_row()
+}
+
+fn word_at(row: &str, start: usize) -> &str {
+    row[start..].split_ascii_whitespace().next().unwrap_or_default()
+}
+
+/// The index and value of a pair that is just digits and a plain number, and where it ends.
+#[inline]
+fn plain_pair(bytes: &[u8], start: usize) -> Option<(usize, f64, usize)> {
+    const LONGEST_INDEX: usize = 9;
+    let (mut index, mut colon) = (0, start);
+    while let digit @ b'0'..=b'9' = *bytes.get(colon)?
+        && colon - start < LONGEST_INDEX
+    {
+        (index, colon) = (10 * index + usize::from(digit - b'0'), colon + 1);
+    }
+    let (value, end) = leading_number(bytes, colon + 1)?;
+    let is_whole = bytes.get(end).is_none_or(u8::is_ascii_whitespace);
+    (colon > start && bytes[colon] == b':' && is_whole).then_some((index, value, end))
 }
 
 /// A row that is out of order hides its highest index from the scan, and that is then the fault.

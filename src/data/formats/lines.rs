@@ -20,6 +20,7 @@ pub(super) struct Piece {
     /// The first line's number, from 1.
     pub line: u64,
     pub line_count: usize,
+    pub is_last: bool,
 }
 
 impl Piece {
@@ -97,10 +98,11 @@ impl Lines {
             size,
         };
         lines.fill(HEAD_BYTES)?;
-        if let Some(zero) = memchr(0, &lines.pending) {
-            return Err(not_text(&lines.pending[..zero], 1));
-        }
         let count = |byte, bytes: &[u8]| memchr_iter(byte, bytes).count();
+        // UTF-16 without its mark can be valid UTF-8, but so many NULs are no table's text.
+        if 3 * count(0, &lines.pending) > lines.pending.len() {
+            return Err(not_text(&[], 1));
+        }
         let feeds = count(b'\n', &lines.pending)
             - usize::from(lines.has_ended && !lines.pending.is_empty());
         lines.has_bare_returns =
@@ -192,8 +194,8 @@ impl Lines {
         };
         let rest = self.pending.split_off(end);
         let bytes = std::mem::replace(&mut self.pending, rest);
-        let piece =
-            Piece { line: self.line, line_count: memchr_iter(b'\n', &bytes).count(), bytes };
+        let line_count = memchr_iter(b'\n', &bytes).count();
+        let piece = Piece { line: self.line, line_count, is_last: self.has_ended, bytes };
         self.line += piece.line_count as u64;
         Ok((end > 0).then_some(piece))
     }

@@ -100,11 +100,7 @@ fn open_file(
         [b'P', b'K', 3, 4, ..] if named.is_none() => Some(zip_format(input)?),
         [b'P', b'K', 3, 4, ..] if named != Some(Format::Npz) => Some(Format::Xlsx),
         [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => Some(Format::Images),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            return Err(Error::input(
-                "it is an old or encrypted Office file; save it as xlsx or CSV",
-            ));
-        }
+        [] => return Err(Error::input("it is empty, with no rows")),
         _ => None,
     };
     let format = source.format.or(by_magic).or(named);
@@ -125,6 +121,9 @@ fn open_file(
         return array::open_with_labels(x, source.labels.as_deref());
     }
     refuse_key("labels", source.labels.is_some(), "IDX and NPY files")?;
+    if let (None, Some(what)) = (source.format, foreign_format(stream.peek(64)?)) {
+        return Err(Error::input(format!("it is {what}; save it as CSV, Parquet or xlsx")));
+    }
     let lines = Lines::new(stream, source.encoding.as_deref())?;
     match format.unwrap_or_else(|| text_format(lines.head())) {
         Format::Arff => arff::open(lines),
@@ -153,6 +152,24 @@ fn open_array(stream: &mut Stream, format: Option<Format>) -> Result<Option<arra
         Some(Format::Idx) => idx::array(stream.take_all()).map(Some),
         _ => Ok(None),
     }
+}
+
+/// What a file is, if it starts as one that is not read. Some would pass for CSV.
+fn foreign_format(start: &[u8]) -> Option<&'static str> {
+    let bytes = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).iter();
+    let packed: Vec<u8> =
+        bytes.filter(|byte| !byte.is_ascii_whitespace()).map(u8::to_ascii_lowercase).collect();
+    let formats: [(&[&[u8]], _); 7] = [
+        (&[b"\xd0\xcf\x11\xe0"], "an old or encrypted Office file"),
+        (&[b"{\"", b"[{", b"[["], "JSON"),
+        (&[b"<?xml", b"<!doctype", b"<html", b"<table"], "HTML or XML"),
+        (&[b"arrow1\0"], "an Arrow or Feather file"),
+        (&[b"\x89hdf"], "an HDF5 file"),
+        (&[b"sqliteformat"], "an SQLite database"),
+        (&[b"\x80\x04\x95", b"\x80\x05\x95"], "a Python pickle"),
+    ];
+    let is_it = |starts: &[&[u8]]| starts.iter().any(|start| packed.starts_with(start));
+    formats.into_iter().find(|(starts, _)| is_it(starts)).map(|(_, what)| what)
 }
 
 fn format_by_name(path: &Path) -> Option<Format> {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use fearless_simd::{Level, dispatch};
 
 use super::plan::Route;
-use super::{Declared, Parse, Plan, Words};
+use super::{Declared, Parse, Plan, Remark, Words};
 use crate::base::{Error, Result};
 use crate::data::limits;
 use crate::data::spelling::{is_missing_number, parse_date, quoted, spell_number};
+use crate::ops::simd_level;
 
 /// The range of a column's numbers, before they became f32.
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +92,8 @@ pub(super) struct Decoded {
     pub words: Vec<Words>,
     /// For each field with a cell that would not parse: the first one's line and text.
     pub strays: BTreeMap<usize, (u64, String)>,
+    /// The first line that gave cause for each remark.
+    pub remarks: BTreeMap<Remark, u64>,
     /// The (row, line) pairs where a row is not on the line after the one before it.
     pub jumps: Vec<(usize, u64)>,
 }
@@ -122,7 +125,7 @@ impl<'a> Block<'a> {
             line: 0,
             last_line: None,
             spelled: String::new(),
-            level: Level::new(),
+            level: simd_level(),
             decoded: Decoded {
                 wide: vec![Vec::new(); plan.wide_slots.len()],
                 words: vec![Words::default(); plan.word_slots.len()],
@@ -180,6 +183,17 @@ impl<'a> Block<'a> {
         &mut self.row[self.plan.slot(field) - self.first_dense..][..count]
     }
 
+    /// Where a field's number may be written in [`Block::row_mut`], if it needs nothing else done.
+    pub fn place_in_row(&self, field: usize) -> Option<usize> {
+        let is_number = matches!(self.plan.parse(field), Parse::Number(_) | Parse::Date(_));
+        self.plan.slot(field).checked_sub(self.first_dense).filter(|_| is_number)
+    }
+
+    #[inline]
+    pub fn row_mut(&mut self) -> &mut [f64] {
+        &mut self.row
+    }
+
     /// For each field, how many fields from it on are numbers that can be written side by side.
     pub fn numeric_run(&self) -> Vec<usize> {
         let routes = &self.plan.routes;
@@ -217,7 +231,7 @@ impl<'a> Block<'a> {
         let value = match parse {
             Parse::Skip => return,
             Parse::Word => {
-                Some(self.decoded.words[dictionary as usize].add(text, 1, self.line) as f64)
+                Some(self.decoded.words[dictionary as usize].add_cell(text, self.line) as f64)
             }
             _ if self.plan.is_missing(text.trim()) => Some(f64::NAN),
             Parse::Number(notation) => notation.parse(text.trim()),
@@ -335,6 +349,10 @@ impl<'a> Block<'a> {
         };
         let advice = format!("{fault}; correct it, or list it in `missing`");
         self.error(self.plan.fields[slot] as usize, advice)
+    }
+
+    pub fn remark(&mut self, remark: Remark, line: u64) {
+        self.decoded.remarks.entry(remark).or_insert(line);
     }
 
     /// An error about a cell of the current row.

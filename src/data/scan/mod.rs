@@ -6,11 +6,13 @@
 mod block;
 mod plan;
 mod reader;
+mod remark;
 mod rows;
 mod words;
 
 pub(super) use block::{Block, Extent};
 pub(super) use plan::{Parse, Plan};
 pub(super) use reader::{Chunk, Declared, Field, Layout, Reader};
+pub(super) use remark::Remark;
 pub(super) use rows::Rows;
-pub(super) use words::Words;
+pub(super) use words::{Seen, Words};

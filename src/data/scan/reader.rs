@@ -1,9 +1,9 @@
 //! What every format offers: a description of its fields, and its rows in chunks.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Block, Plan};
+use super::{Block, Plan, Remark};
 use crate::base::Result;
 use crate::data::ImageShape;
 use crate::data::spelling::quoted;
@@ -68,6 +68,8 @@ pub(in crate::data) struct Layout {
     pub has_lines: bool,
     /// Whether the separator suggests a locale with decimal commas.
     pub has_semicolons: bool,
+    /// Whether a chunk that waits to be decoded is larger than the cells that it will give.
+    pub has_bulky_chunks: bool,
     /// A guess that the file's size can back, or zero.
     pub expected_rows: usize,
     pub notices: Vec<String>,
@@ -104,8 +106,19 @@ impl Layout {
 
     /// Names a cell, for a message.
     pub fn place(&self, line: u64, field: usize) -> String {
-        let unit = if self.has_lines { "line" } else { "row" };
-        format!("{unit} {line}, column {}", quoted(&self.name(field)))
+        format!("{}, column {}", self.row_name(line), quoted(&self.name(field)))
+    }
+
+    fn row_name(&self, line: u64) -> String {
+        format!("{} {line}", if self.has_lines { "line" } else { "row" })
+    }
+
+    /// Its own notices and those for `remarks`. Empty rows matter only where answers are lined up
+    /// with the file's rows.
+    pub fn notices_with(&self, remarks: &BTreeMap<Remark, u64>, with_empty: bool) -> Vec<String> {
+        let told = remarks.iter().filter(|&(&remark, _)| with_empty || remark != Remark::EmptyRow);
+        let told = told.map(|(remark, &line)| remark.notice(&self.row_name(line)));
+        self.notices.iter().cloned().chain(told).collect()
     }
 
     /// Makes every name differ from the others, and none empty.

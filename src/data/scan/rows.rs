@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::block::Decoded;
-use super::{Block, Chunk, Extent, Parse, Plan, Reader, Words};
+use super::{Block, Chunk, Extent, Parse, Plan, Reader, Remark, Words};
 use crate::base::{Error, Result, SparseRows, Table, memory};
 use crate::data::limits;
 
@@ -31,6 +31,8 @@ pub(in crate::data) struct Rows {
     words: Vec<Words>,
     /// For each field with a cell that would not parse: the first one's line and text.
     pub strays: BTreeMap<usize, (u64, String)>,
+    /// The first line that gave cause for each remark.
+    pub remarks: BTreeMap<Remark, u64>,
     jumps: Vec<(usize, u64)>,
 }
 
@@ -38,8 +40,9 @@ impl Rows {
     /// Reads every remaining row.
     pub fn all(reader: &mut Reader, plan: Arc<Plan>) -> Result<Self> {
         let threads = rayon::current_num_threads();
+        let cells = if reader.layout.has_bulky_chunks { WAVE_CELLS / 8 } else { WAVE_CELLS };
         let next = |reader: &mut Reader| {
-            take_chunks(reader, &plan, threads * WAVE_CHUNKS, threads * WAVE_CELLS)
+            take_chunks(reader, &plan, threads * WAVE_CHUNKS, threads * cells)
         };
         let mut rows = Self::new(plan.clone());
         rows.reserve(reader.layout.expected_rows)?;
@@ -63,9 +66,7 @@ impl Rows {
     /// Reads the next few rows, and leaves them to be read again.
     pub fn sample(reader: &mut Reader, plan: Arc<Plan>) -> Result<Self> {
         let mut rows = Self::new(plan.clone());
-        if !plan.word_slots.is_empty()
-            && let Some(chunk) = reader.peek_chunk(&plan)?
-        {
+        if let Some(chunk) = reader.peek_chunk(&plan)? {
             rows.add(std::slice::from_ref(chunk))?;
         }
         Ok(rows)
@@ -80,6 +81,7 @@ impl Rows {
             wide: vec![Vec::new(); plan.wide_slots.len()],
             words: vec![Words::default(); plan.word_slots.len()],
             strays: BTreeMap::new(),
+            remarks: BTreeMap::new(),
             jumps: Vec::new(),
             plan,
         }
@@ -184,14 +186,26 @@ impl Rows {
         for (field, stray) in later.strays {
             self.strays.entry(field).or_insert(stray);
         }
+        for (remark, line) in later.remarks {
+            self.remarks.entry(remark).or_insert(line);
+        }
         self.jumps.extend(later.jumps.iter().map(|&(row, line)| (self.count + row, line)));
         self.count += later.rows;
     }
 
+    pub fn line(&self, row: usize) -> u64 {
+        let (first, line) = self.jumps[self.jumps.partition_point(|&(first, _)| first <= row) - 1];
+        line + (row - first) as u64
+    }
+
     /// Names a cell, for a message.
     pub fn place(&self, row: usize, field: usize) -> String {
-        let (first, line) = self.jumps[self.jumps.partition_point(|&(first, _)| first <= row) - 1];
-        self.plan.layout.place(line + (row - first) as u64, field)
+        self.plan.layout.place(self.line(row), field)
+    }
+
+    /// What the user should know about how the file was laid out.
+    pub fn notices(&self) -> Vec<String> {
+        self.plan.layout.notices_with(&self.remarks, false)
     }
 
     /// The words of a field that was read as words.

@@ -17,11 +17,34 @@ pub(in crate::data) struct Seen {
 pub(in crate::data) struct Words {
     seen: IndexMap<Box<str>, Seen, RandomState>,
     bytes: usize,
+    /// Short words that were met lately, each as one integer with its number. Most cells hit here.
+    recent: Vec<(u64, u32)>,
     /// How many cells were not numbered, because there were too many different words.
     pub overflow: usize,
 }
 
 impl Words {
+    /// Counts one cell, and gives its word's number.
+    #[inline]
+    pub fn add_cell(&mut self, word: &str, line: u64) -> usize {
+        const SLOT_BITS: u32 = 7;
+        // A chunk of few rows and many columns would spend more on the slots than on its words.
+        let is_early = || self.seen.first().is_none_or(|(_, first)| first.line + 32 > line);
+        if word.len() >= size_of::<u64>() || (self.recent.is_empty() && is_early()) {
+            return self.add(word, 1, line);
+        }
+        if self.recent.is_empty() {
+            self.recent.resize(1 << SLOT_BITS, (0, 0));
+        }
+        let key = word.bytes().fold(1, |key, byte| (key << 8) | u64::from(byte));
+        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize;
+        match self.recent[slot] {
+            (known, number) if known == key => self.seen[number as usize].count += 1,
+            _ => self.recent[slot] = (key, self.add(word, 1, line) as u32),
+        }
+        self.recent[slot].1 as usize
+    }
+
     /// Counts a word, and gives its number.
     #[inline]
     pub fn add(&mut self, word: &str, count: usize, line: u64) -> usize {

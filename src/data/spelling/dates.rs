@@ -96,6 +96,7 @@ fn calendar_date(text: &str, order: Option<DateOrder>) -> Option<Date> {
         _ if is_month(second) => day_first(),
         // 1.2.10 is a version and 1 2 10 is a list.
         _ if text.contains([' ', ',']) || (text.contains('.') && text.len() < 8) => None,
+        Some(DateOrder::Ymd) => date(first, second, third),
         Some(DateOrder::Dmy) => day_first(),
         Some(DateOrder::Mdy) => month_first(),
         None if text.contains('.') => day_first(),

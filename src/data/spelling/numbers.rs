@@ -49,7 +49,10 @@ impl Notation {
         }
         let text = undressed(text);
         let bracketed = text.strip_prefix('(').and_then(|inner| inner.strip_suffix(')'));
-        let (sign, text) = match bracketed.or_else(|| text.strip_prefix(['-', '−'])) {
+        // Ledgers put the sign last, but "2-" is as likely to be a grade.
+        let trailing = text.strip_suffix('-').filter(|rest| rest.contains(['.', ',']));
+        let (sign, text) = match bracketed.or(trailing).or_else(|| text.strip_prefix(['-', '−']))
+        {
             Some(rest) => (-1.0, undressed(rest)),
             None => (1.0, undressed(text.strip_prefix('+').unwrap_or(text))),
         };
@@ -82,15 +85,19 @@ impl Notation {
     }
 }
 
+const TENS: [f64; 16] =
+    [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// Up to 15 digits, of which the last `places` are decimals. Both operands are exact, so the one
+/// division rounds correctly.
+#[inline(always)]
+pub(in crate::data) fn scaled_down(digits: i64, places: usize) -> f64 {
+    digits as f64 / TENS[places]
+}
+
 /// The plain number that starts at `start`, and where it ends. Short ones need no rounding step.
 #[inline(always)]
-pub(in crate::data) fn leading_number(
-    bytes: &[u8],
-    start: usize,
-    decimal: u8,
-) -> Option<(f64, usize)> {
-    const TENS: [f64; 16] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+pub(in crate::data) fn leading_number(bytes: &[u8], start: usize) -> Option<(f64, usize)> {
     let read_digits = |mut at: usize, mut value: i64| {
         while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0'))
             && digit < 10
@@ -103,7 +110,7 @@ pub(in crate::data) fn leading_number(
     let is_negative = *bytes.get(start)? == b'-';
     let first = start + usize::from(is_negative);
     let (whole_end, whole) = read_digits(first, 0);
-    let (end, digits, places) = match bytes.get(whole_end) == Some(&decimal) {
+    let (end, digits, places) = match bytes.get(whole_end) == Some(&b'.') {
         true => {
             let (end, digits) = read_digits(whole_end + 1, whole);
             (end, digits, end - whole_end - 1)
@@ -115,10 +122,9 @@ pub(in crate::data) fn leading_number(
     }
     if end - first >= TENS.len() || matches!(bytes.get(end), Some(b'e' | b'E')) {
         let (value, length) = fast_float2::parse_partial(&bytes[start..]).ok()?;
-        return (decimal == b'.').then_some((value, start + length));
+        return Some((value, start + length));
     }
-    // Both operands are exact, so the one division rounds correctly.
-    let size = if places == 0 { digits as f64 } else { digits as f64 / TENS[places] };
+    let size = scaled_down(digits, places);
     Some((if is_negative { -size } else { size }, end))
 }
 
@@ -161,7 +167,7 @@ mod tests {
             text in r"-?[0-9]{1,20}(\.[0-9]{0,20})?(e-?[0-9]{1,2})?"
         ) {
             let expected = Some((text.parse::<f64>().unwrap(), text.len()));
-            prop_assert_eq!(leading_number(text.as_bytes(), 0, b'.'), expected);
+            prop_assert_eq!(leading_number(text.as_bytes(), 0), expected);
         }
     }
 }

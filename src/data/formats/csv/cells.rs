@@ -104,6 +104,33 @@ impl<'t> Cells<'t> {
         (text, ends_row)
     }
 
+    /// A short cell that has no quotes or padding, and whether it ends its row.
+    #[inline]
+    pub fn bare_cell(&mut self) -> Option<(&'t str, bool)> {
+        const LONGEST: usize = 32;
+        let (rest, separator) = (&self.text.as_bytes()[self.at..], self.separator.0);
+        let is_end = |&byte: &u8| byte == separator || byte < b' ';
+        let length = rest.iter().take(LONGEST).position(is_end)?;
+        let feed = length + usize::from(rest[length] == b'\r');
+        let ends_row = rest[feed] == b'\n';
+        let is_bare = match rest[..length] {
+            [] => true,
+            [first, ..] => {
+                first.is_ascii_graphic() && first != b'"' && rest[length - 1].is_ascii_graphic()
+            }
+        };
+        if !is_bare
+            || self.separator == Separator::BLANKS
+            || !(ends_row || rest[length] == separator)
+        {
+            return None;
+        }
+        let text = &self.text[self.at..][..length];
+        self.at += feed + 1;
+        self.line += u64::from(ends_row);
+        Some((text, ends_row))
+    }
+
     pub fn cell(&mut self) -> Result<Cell<'t>> {
         let (bytes, line) = (self.text.as_bytes(), self.line);
         self.skip_padding();

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::cells::{Cell, Cells, Separator};
 use crate::base::{Error, Result};
 use crate::data::roles::loose_name;
-use crate::data::spelling::{Mark, Notation, is_missing_number, parse_date};
+use crate::data::spelling::{Mark, Notation, is_missing, is_missing_number, parse_date};
 use crate::data::{DateOrder, Schema, Source};
 
 const MOST_RECORDS: usize = 100;
@@ -23,7 +23,7 @@ impl Record<'_> {
         self.cells.get(column).map_or("", |cell| &cell.text)
     }
 
-    fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| &*cell.text).filter(|text| !text.is_empty())
     }
 
@@ -126,7 +126,7 @@ pub(super) fn find_separator(start: &Cells, prefers_tabs: bool, expected: &Expec
     }
 }
 
-fn number(text: &str) -> Option<f64> {
+pub(super) fn number(text: &str) -> Option<f64> {
     let percent = text.ends_with('%');
     [Mark::Point, Mark::Comma].into_iter().find_map(|mark| Notation { mark, percent }.parse(text))
 }
@@ -157,7 +157,13 @@ pub(super) fn count_titles(records: &[Record], expected: &Expected) -> usize {
         match () {
             () if later.is_empty() || (expected.is_met_by(record) && !is_short) => false,
             () if record.is_comment() => {
-                record.cells.len() != width || is_names(&later[0]) || filled == 1
+                // NumPy writes its header as a comment, whose mark may be a cell of its own.
+                let names =
+                    record.cells.len() - usize::from(record.text(0) == "#" && filled > width);
+                names != width
+                    || is_names(&later[0])
+                    || (later[0].is_comment() && names < filled)
+                    || filled == 1
             }
             () if is_value(record.text(0)) && filled > 1 => false,
             () if is_short && filled == 1 => !is_value(record.text(0)) || has_header_below,
@@ -229,4 +235,24 @@ pub(super) fn has_header(records: &[Record], expected: &Expected) -> Result<bool
         }
         () => Ok(false),
     }
+}
+
+/// Whether the first record gives units, as `[kg]`, `$` or a dash, for columns of values.
+pub(super) fn holds_units(records: &[Record]) -> bool {
+    let [first, next, ..] = records else { return false };
+    let is_unit = |column| {
+        let text = first.text(column);
+        let is_bracketed = text.starts_with(['[', '(']) && text.ends_with([']', ')']);
+        let is_sign = text.chars().count() == 1 && text.contains(['-', '%', '$', '€', '£', '¥']);
+        is_sign || (is_bracketed && !is_value(text) && !is_missing(text))
+    };
+    let is_above_value = |column| is_value(next.text(column));
+    let could_be_unit = |column| match first.text(column) {
+        "" => true,
+        text => is_unit(column) || (is_above_value(column) && !is_value(text)),
+    };
+    let mut columns = 0..first.cells.len();
+    columns.len() > 1
+        && columns.clone().all(could_be_unit)
+        && columns.any(|column| is_unit(column) && is_above_value(column))
 }

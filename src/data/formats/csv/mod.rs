@@ -2,16 +2,18 @@
 
 mod cells;
 mod head;
+mod quick;
 
 use std::sync::Arc;
 
-use self::cells::{Cells, Separator};
+use self::cells::{Cell, Cells, Separator};
 use self::head::{Expected, Record};
 use super::lines::{Lines, Piece, decode};
 use crate::base::{Error, Result};
-use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader};
-use crate::data::spelling::{Mark, counted, leading_number, quoted};
+use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader, Remark};
+use crate::data::spelling::{Mark, counted, quoted};
 use crate::data::{Schema, Source};
+use crate::ops::simd_level;
 
 pub(super) fn open(
     mut lines: Lines,
@@ -40,7 +42,8 @@ pub(super) fn open(
     let (titles, records) = records.split_at(head::count_titles(&records, &expected));
     let first = records.first().ok_or_else(|| Error::input("it has no rows"))?;
     let has_header = source.header.map_or_else(|| head::has_header(records, &expected), Ok)?;
-    let body = &records[usize::from(has_header)..];
+    let units = records.get(1).filter(|_| has_header && head::holds_units(&records[1..]));
+    let body = &records[usize::from(has_header) + usize::from(units.is_some())..];
 
     let names = if has_header { header_names(first, body) } else { made_up_names(body) };
     let mut layout = Layout {
@@ -52,7 +55,7 @@ pub(super) fn open(
     };
     layout.tidy_names();
     if let Some(title) = titles.iter().find(|title| !title.text(0).starts_with('#')) {
-        let title = quoted(title.text(title.extent().min(1) - 1));
+        let title = quoted(title.texts().next().unwrap_or_default());
         layout.notices.push(format!(
             "The table starts on line {}; {title} above it is taken for a title.",
             first.line
@@ -63,14 +66,23 @@ pub(super) fn open(
             .notices
             .push("The first row holds values, so the columns are named x1, x2 and so on.".into());
     }
+    layout.notices.extend(
+        units.map(|units| {
+            format!("Row {} is taken for the columns' units, and left out.", units.line)
+        }),
+    );
     let width = layout.fields();
     let quotes_text = |column: usize| {
         let mut cells = body.iter().filter_map(|record| record.cells.get(column));
         cells.clone().any(|cell| cell.is_quoted)
             && cells.all(|cell| cell.is_quoted || ["", "NA"].contains(&&*cell.text))
     };
-    let table = Arc::new(Dialect { separator, quotes_text: (0..width).map(quotes_text).collect() });
-    let body_start = if has_header { first.span.1 } else { first.span.0 };
+    let table = Arc::new(Dialect {
+        separator,
+        header: has_header.then(|| text[first.span.0..first.span.1].to_owned()),
+        quotes_text: (0..width).map(quotes_text).collect(),
+    });
+    let body_start = if has_header { units.unwrap_or(first).span.1 } else { first.span.0 };
     lines.skip(body_start);
     layout.expected_rows = lines.expected_rows(width);
     Ok(Reader::new(layout, move |_| {
@@ -105,7 +117,7 @@ fn header_names(header: &Record, body: &[Record]) -> Vec<String> {
         .filter(|_| !header.cells[0].is_quoted && !names[0].starts_with("# of"))
     {
         names[0] = name.to_owned();
-    } else if names[0] == "#" && body.iter().all(|record| record.cells.len() < names.len()) {
+    } else if names[0] == "#" && body.first().is_some_and(|first| first.cells.len() < names.len()) {
         names.remove(0);
     }
     // R gives its row names no header cell.
@@ -126,6 +138,8 @@ fn made_up_names(body: &[Record]) -> Vec<String> {
 
 struct Dialect {
     separator: Separator,
+    /// The header's text, which recurs where files were joined end to end.
+    header: Option<String>,
     /// Per column: whether it quotes its text, so that a bare `NA` is missing, as R writes it.
     quotes_text: Vec<bool>,
 }
@@ -134,27 +148,40 @@ impl Dialect {
     fn decode(&self, piece: &Piece, block: &mut Block) -> Result<()> {
         let mut cells =
             Cells { text: piece.text()?, separator: self.separator, at: 0, line: piece.line };
-        let runs = self.quick_runs(block);
+        let (runs, level) = (self.quick_runs(block), simd_level());
         let width = self.quotes_text.len();
+        let totals = piece.is_last.then(|| self.find_totals(&cells)).flatten();
         while !cells.has_ended() {
-            if self.skip_comment(&mut cells) {
+            let line = cells.line;
+            if Some(cells.at) == totals {
+                block.remark(Remark::Totals, line);
+                break;
+            } else if self.is_at_header(&cells) {
+                block.remark(Remark::RepeatedHeader, line);
+                cells.row()?;
+                continue;
+            } else if self.skip_comment(&mut cells) {
                 continue;
             }
-            let line = cells.line;
             block.begin_row(line);
             let (mut field, mut extent, mut ends_row) = (0, 0, false);
             while !ends_row {
                 if let Some(&(count @ 1.., decimal)) = runs.get(field) {
                     let read;
                     (read, ends_row) =
-                        quick_numbers(&mut cells, decimal, block.run_cells(field, count));
+                        quick::numbers(level, &mut cells, decimal, block.run_cells(field, count));
                     field += read;
                     extent = if read > 0 { field } else { extent };
                     if ends_row || read == count {
                         continue;
                     }
                 }
-                let cell = cells.cell()?;
+                let cell = match cells.bare_cell() {
+                    Some((text, ends_row)) => {
+                        Cell { text: text.into(), is_quoted: false, ends_row }
+                    }
+                    None => cells.cell()?,
+                };
                 if field < width {
                     let is_missing =
                         self.quotes_text[field] && !cell.is_quoted && cell.text == "NA";
@@ -168,7 +195,7 @@ impl Dialect {
                 ends_row = cell.ends_row;
             }
             match extent {
-                0 => {}
+                0 => block.remark(Remark::EmptyRow, line),
                 _ if field >= width && extent <= width => block.end_row()?,
                 _ => {
                     let found = counted(if extent > width { extent } else { field }, "cell");
@@ -185,7 +212,7 @@ impl Dialect {
         Ok(())
     }
 
-    /// For each field: how many from it on may be read by [`quick_numbers`], and their decimal mark.
+    /// For each field: how many from it on may be read by [`quick::numbers`], and their decimal mark.
     fn quick_runs(&self, block: &Block) -> Vec<(usize, u8)> {
         let run = |(field, count)| match block.plan.parse(field) {
             Parse::Number(notation) if !notation.percent => {
@@ -195,6 +222,33 @@ impl Dialect {
             _ => (0, 0),
         };
         (0..self.quotes_text.len()).zip(block.numeric_run()).map(run).collect()
+    }
+
+    fn is_at_header(&self, cells: &Cells) -> bool {
+        let rest = &cells.text[cells.at..];
+        let rest = rest.strip_prefix('\u{feff}').unwrap_or(rest);
+        // In a lone column, the name may well be a value too.
+        self.quotes_text.len() > 1
+            && self.header.as_ref().is_some_and(|header| rest.starts_with(header))
+    }
+
+    /// Where the last row starts, if its first word is a label such as "Total" that no other row has.
+    fn find_totals(&self, cells: &Cells) -> Option<usize> {
+        const LABELS: [&str; 7] =
+            ["total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtergebnis"];
+        let is_filler = |letter: char| letter.is_whitespace() || letter == self.separator.0.into();
+        let is_blank = |letter: char| is_filler(letter) || letter == '"';
+        let start = cells.text.trim_end_matches(is_blank).rfind('\n')? + 1;
+        let row = Cells { at: start, ..cells.clone() }.row().ok()?;
+        let mut words =
+            row.iter().map(|cell| &*cell.text).filter(|text| text.contains(char::is_alphabetic));
+        let label = words.next()?;
+        let is_label = LABELS.contains(&label.trim_end_matches(':').to_lowercase().as_str());
+        let has_number = row.iter().any(|cell| head::number(&cell.text).is_some());
+        let has_gap = row.iter().any(|cell| cell.text.is_empty());
+        let is_category = || cells.text[..start].contains(label);
+        (is_label && has_number && (has_gap || words.next().is_none()) && !is_category())
+            .then_some(start)
     }
 
     /// Passes over a line that starts with `#` and does not have a row's shape.
@@ -213,31 +267,4 @@ impl Dialect {
         }
         is_comment
     }
-}
-
-/// Reads bare numbers for as long as they last. Says how many, and whether the last ended its row.
-#[inline(never)]
-fn quick_numbers(cells: &mut Cells, decimal: u8, values: &mut [f64]) -> (usize, bool) {
-    let (bytes, separator) = (cells.text.as_bytes(), cells.separator.0);
-    let mut at = cells.at;
-    // After a run of blanks, only the careful path knows whether the row goes on.
-    let continues = |end: usize| separator != b' ' || bytes[end + 1] > b' ';
-    for (count, value) in values.iter_mut().enumerate() {
-        let Some((number, end)) = leading_number(bytes, at, decimal) else {
-            cells.at = at;
-            return (count, false);
-        };
-        *value = number;
-        if bytes[end] == separator && continues(end) {
-            at = end + 1;
-            continue;
-        }
-        let feed = end + usize::from(bytes[end] == b'\r');
-        let ends_row = bytes[feed] == b'\n';
-        cells.at = if ends_row { feed + 1 } else { at };
-        cells.line += u64::from(ends_row);
-        return (count + usize::from(ends_row), ends_row);
-    }
-    cells.at = at;
-    (values.len(), false)
 }

@@ -16,6 +16,8 @@ use crate::data::scan::Declared;
 pub(super) enum Meaning {
     /// A number, once divided by this.
     Number(f64),
+    /// A whole number that names something, and may have more digits than f64 holds.
+    Code,
     Unsigned,
     Half,
     /// Seconds since 1970, once divided by this.
@@ -56,7 +58,7 @@ impl Meaning {
 
     pub fn declared(self) -> Declared {
         match self {
-            Self::Number(_) | Self::Unsigned | Self::Half => Declared::Numbers,
+            Self::Number(_) | Self::Code | Self::Unsigned | Self::Half => Declared::Numbers,
             Self::Moment(_) | Self::Days => Declared::Dates,
             Self::Boolean | Self::Text | Self::Binary => Declared::Strings,
             Self::Unusable(what) => Declared::Unusable(what),
@@ -127,6 +129,11 @@ impl Column {
             }
             ColumnReader::Int32ColumnReader(reader) => presence
                 .numbers(reader, rows, |value| meaning.of_integer(value.into(), u32::MAX.into())),
+            ColumnReader::Int64ColumnReader(reader) if meaning == Meaning::Code => {
+                let codes: Vec<_> =
+                    presence.read(reader, rows)?.iter().map(i64::to_string).collect();
+                presence.texts(codes.iter().map(String::as_bytes), meaning, rows)
+            }
             ColumnReader::Int64ColumnReader(reader) => {
                 presence.numbers(reader, rows, |value| meaning.of_integer(value, u64::MAX))
             }

@@ -1,54 +1,34 @@
 //! Parquet. Every column is decoded a few thousand rows at a time, side by side with the others.
 
 mod column;
+mod pages;
 
-use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
-use ::parquet::errors::ParquetError;
+use ::parquet::basic::Type;
 use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use ::parquet::file::reader::{ChunkReader, Length};
-use ::parquet::file::serialized_reader::SerializedPageReader;
-use bytes::Bytes;
 use rayon::prelude::*;
 
 use self::column::{Cells, Column, Meaning};
+use self::pages::PageSource;
 use super::bytes::Cursor;
 use super::guarded;
+use crate::base::memory::prefetch;
 use crate::base::{Error, Result};
 use crate::data::limits;
-use crate::data::scan::{Block, Chunk, Field, Layout, Plan, Reader};
+use crate::data::scan::{Block, Chunk, Field, Layout, Parse, Plan, Reader};
 use crate::data::spelling::quoted;
 
 /// Each column is asked for enough rows that the asking costs little.
-const STRIPE_CELLS: usize = 1 << 19;
-
-impl Length for Cursor {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Cursor {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(512, self.at(start)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(ParquetError::EOF("a part lies past the end of the file".to_owned()));
-        }
-        let mut bytes = vec![0; length];
-        self.at(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
-}
+const STRIPE_CELLS: usize = 1 << 18;
+/// Columns become rows this many at a time, so that each cache line is fetched once.
+const TILE_ROWS: usize = 16;
 
 pub(super) fn open(file: Cursor) -> Result<Reader<'static>> {
+    let whole = PageSource { file: file.clone(), most_bytes: u64::MAX };
     let metadata =
-        guarded(|| ParquetMetaDataReader::new().parse_and_finish(&file).map_err(Error::input))?;
+        guarded(|| ParquetMetaDataReader::new().parse_and_finish(&whole).map_err(Error::input))?;
     let schema = metadata.file_metadata().schema_descr();
     limits::at_most(schema.num_columns(), limits::NAMED_COLUMNS, "columns")?;
     let indexes = pandas_indexes(&metadata);
@@ -85,11 +65,12 @@ pub(super) fn open(file: Cursor) -> Result<Reader<'static>> {
         // Runs can pack many rows into a byte, but a claim of that is believed only as they arrive.
         expected_rows: rows.min(64 * file.size / named.len().max(1) as u64) as usize,
         named,
+        has_bulky_chunks: true,
         ..Layout::default()
     };
     layout.tidy_names();
     let mut stripes = Stripes {
-        file: Arc::new(file),
+        file,
         metadata,
         leaves,
         group: 0,
@@ -123,7 +104,7 @@ fn pandas_indexes(metadata: &ParquetMetaData) -> Vec<String> {
 
 /// Reads a file in stripes of rows, which lie within its row groups.
 struct Stripes {
-    file: Arc<Cursor>,
+    file: Cursor,
     metadata: ParquetMetaData,
     /// Each field's column in the file.
     leaves: Vec<(usize, Meaning)>,
@@ -143,10 +124,11 @@ impl Stripes {
             self.leaves.iter().enumerate().filter(|(field, _)| plan.wants(*field))
         {
             let column = group.column(leaf);
-            let pages = SerializedPageReader::new(self.file.clone(), column, self.rows_left, None)
-                .map_err(Error::input)?;
-            self.columns
-                .push((field, Column::new(column.column_descr_ptr(), Box::new(pages), meaning)));
+            let pages = pages::open(&self.file, column, self.rows_left).map_err(Error::input)?;
+            let is_code = plan.parse(field) == Parse::Word && meaning == Meaning::Number(1.0);
+            let is_long = column.column_type() == Type::INT64;
+            let meaning = if is_code && is_long { Meaning::Code } else { meaning };
+            self.columns.push((field, Column::new(column.column_descr_ptr(), pages, meaning)));
         }
         self.group += 1;
         Ok(())
@@ -170,27 +152,49 @@ impl Stripes {
         (self.first_row, self.rows_left) = (first_row + rows, self.rows_left - rows);
         let chunk = |start: usize| {
             let (stripe, rows) = (stripe.clone(), start..rows.min(start + step));
-            Chunk::new(rows.len(), move |block| {
-                rows.clone().try_for_each(|row| decode_row(&stripe, first_row, row, block))
-            })
+            Chunk::new(rows.len(), move |block| decode(&stripe, first_row, rows.clone(), block))
         };
         Ok((0..rows).step_by(step).map(chunk).collect())
     }
 }
 
-#[inline]
-fn decode_row(
+/// Gives some rows of a stripe, which has `first_row` rows of the file before it.
+fn decode(
     stripe: &[(usize, Cells)],
     first_row: usize,
-    row: usize,
+    rows: Range<usize>,
     block: &mut Block,
 ) -> Result<()> {
-    block.begin_row((first_row + row + 1) as u64);
+    let (mut plain, mut others) = (Vec::new(), Vec::new());
     for (field, cells) in stripe {
-        match cells {
-            Cells::Numbers(numbers) => block.number(*field, numbers[row]),
-            Cells::Texts { text, ends } => block.text(*field, &text[ends[row]..ends[row + 1]]),
+        match (cells, block.place_in_row(*field)) {
+            (Cells::Numbers(numbers), Some(place)) => plain.push((place, numbers.as_slice())),
+            _ => others.push((*field, cells)),
         }
     }
-    block.end_row()
+    let width = block.row_mut().len();
+    let mut tile = vec![0.0; TILE_ROWS * width];
+    for start in rows.clone().step_by(TILE_ROWS) {
+        let rows = start..rows.end.min(start + TILE_ROWS);
+        for &(place, numbers) in &plain {
+            prefetch(&numbers[rows.end..numbers.len().min(rows.end + TILE_ROWS)]);
+            for (index, &number) in numbers[rows.clone()].iter().enumerate() {
+                tile[index * width + place] = number;
+            }
+        }
+        for (index, row) in rows.enumerate() {
+            block.begin_row((first_row + row + 1) as u64);
+            block.row_mut().copy_from_slice(&tile[index * width..][..width]);
+            for &(field, cells) in &others {
+                match cells {
+                    Cells::Numbers(numbers) => block.number(field, numbers[row]),
+                    Cells::Texts { text, ends } => {
+                        block.text(field, &text[ends[row]..ends[row + 1]])
+                    }
+                }
+            }
+            block.end_row()?;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,31 @@
+//! What a decoder passed over, which the user should hear of.
+
+/// Something in a file that gave no cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::data) enum Remark {
+    EmptyRow,
+    RepeatedHeader,
+    Totals,
+    IndexZero,
+    IndexTooHigh,
+}
+
+impl Remark {
+    /// `place` is where it first occurs.
+    pub fn notice(self, place: &str) -> String {
+        match self {
+            Self::EmptyRow => format!("Empty rows, such as {place}, get no prediction."),
+            Self::RepeatedHeader => {
+                format!("Rows that repeat the header, such as {place}, are left out.")
+            }
+            Self::Totals => format!("The last row, {place}, is taken for totals and left out."),
+            Self::IndexZero => format!(
+                "Warning: {place} has index 0, which is ignored because the training file counted \
+                 from 1. If this file counts from 0, all its columns are read one place off."
+            ),
+            Self::IndexTooHigh => {
+                format!("Indices past the training file's highest, as on {place}, are ignored.")
+            }
+        }
+    }
+}
