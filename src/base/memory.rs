@@ -30,7 +30,7 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 fn prefer_huge_pages<T>(_: &mut [T]) {}
 
 /// Zeros that start on a cache line, so that no vector load straddles two.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Aligned<T> {
     storage: Vec<T>,
     start: usize,

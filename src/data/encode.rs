@@ -23,6 +23,9 @@ pub enum Scale {
     Standard,
     /// To the range 0 to 1.
     Minmax,
+    /// What `Auto` does to images of this many channels, for a learner that sees one in a flat row.
+    #[serde(skip)]
+    Image(usize),
 }
 
 /// Below this share of stored cells, a sparse table is taken for word counts or the like, where
@@ -41,8 +44,12 @@ pub fn fit_encoding(
     scale: Scale,
 ) -> Encoding {
     let own = column_moments(table, rows, weights);
-    let channels = (schema.image.filter(|_| scale == Scale::Auto))
-        .map(|image| channel_summaries(schema, &own, image.channels));
+    let (scale, channels) = match scale {
+        Scale::Auto => (scale, schema.image.map(|image| image.channels)),
+        Scale::Image(channels) => (Scale::Auto, Some(channels.min(table.columns()))),
+        _ => (scale, None),
+    };
+    let channels = channels.map(|channels| channel_summaries(schema, &own, channels));
     let stored: usize = match table.is_sparse() {
         true => (rows.iter()).map(|&row| table.row(row as usize).values().len()).sum(),
         false => usize::MAX,
@@ -71,7 +78,9 @@ pub fn fit_encoding(
             Scale::None => plain,
             Scale::Auto if seen.is_indicator(units) && channels.is_none() => plain,
             Scale::Auto if very_sparse => (0.0, inverse(seen.max.max(-seen.min))),
-            Scale::Auto | Scale::Standard => (seen.mean, inverse(seen.deviation())),
+            Scale::Auto | Scale::Standard | Scale::Image(_) => {
+                (seen.mean, inverse(seen.deviation()))
+            }
             Scale::Minmax => (seen.min, inverse(seen.max - seen.min)),
         };
         let fill = own.mean as f32;

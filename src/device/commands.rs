@@ -147,6 +147,14 @@ impl<'a> Commands<'a> {
         Ok(values)
     }
 
+    /// Waits for everything queued, so that the buffers which only it holds are freed.
+    pub fn wait(&mut self) -> Result<()> {
+        let submission_index = self.submit(self.encode_queued());
+        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
+        self.gpu.device.poll(wait).map_err(|error| self.gpu.fail(error))?;
+        self.gpu.check()
+    }
+
     fn encode_queued(&self) -> wgpu::CommandEncoder {
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());

@@ -18,7 +18,7 @@ use crate::base::{Error, ErrorKind, Result, Stop};
 pub use adapters::{Adapter, adapters};
 pub use choice::Choice;
 pub use commands::KernelTime;
-pub(crate) use commands::{Commands, Cost, Launch};
+pub(crate) use commands::{Bound, Commands, Cost, Launch};
 pub use gpu::Counters;
 pub(crate) use gpu::{Buffer, Gpu, Kernel};
 

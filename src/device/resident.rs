@@ -15,6 +15,11 @@ impl Gpu {
         (self.buffer_bytes() / (table.columns().max(1) * size_of::<f32>())).max(1)
     }
 
+    /// Whether all of a table's chunks can stay at once.
+    pub fn can_hold(&self, table: &Table) -> bool {
+        (table.rows() * table.columns() * size_of::<f32>()) as u64 <= self.memory / 2
+    }
+
     /// One chunk of a table as dense rows. Chunks stay until they fill half of the memory bound, so
     /// a table that is larger than that streams through.
     pub fn table_chunk(&self, table: &Table, chunk: usize) -> Buffer<f32> {

@@ -152,8 +152,18 @@ pub trait Learner:
     /// What a fit makes.
     type Model: Model;
 
+    /// Those of [`Learner::TASKS`] that it fits under these settings.
+    fn tasks(&self) -> &'static [Task] {
+        Self::TASKS
+    }
+
     /// Whether the columns' units change the model, so that `scale = "auto"` scales them.
     fn depends_on_units(&self) -> bool;
+
+    /// The channels of the image that its settings take a flat row for, which are scaled as one.
+    fn image_channels(&self) -> Option<usize> {
+        None
+    }
 
     /// Refuses settings that no data could bear.
     fn validate(&self) -> Result<(), BadSetting> {

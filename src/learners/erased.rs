@@ -10,12 +10,14 @@ use crate::base::{Archive, Result, Task};
 pub trait AnyLearner: Any + Debug + Send + Sync {
     /// See [`Learner::NAME`].
     fn name(&self) -> &'static str;
-    /// See [`Learner::TASKS`].
+    /// See [`Learner::tasks`].
     fn tasks(&self) -> &'static [Task];
     /// Every setting, defaults included.
     fn settings(&self) -> toml::Table;
     /// See [`Learner::depends_on_units`].
     fn depends_on_units(&self) -> bool;
+    /// See [`Learner::image_channels`].
+    fn image_channels(&self) -> Option<usize>;
     /// See [`Learner::validate`].
     fn validate(&self) -> Result<(), BadSetting>;
     /// See [`Learner::idle_setting`].
@@ -38,7 +40,7 @@ impl<L: Learner> AnyLearner for L {
     }
 
     fn tasks(&self) -> &'static [Task] {
-        L::TASKS
+        Learner::tasks(self)
     }
 
     fn settings(&self) -> toml::Table {
@@ -47,6 +49,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn depends_on_units(&self) -> bool {
         Learner::depends_on_units(self)
+    }
+
+    fn image_channels(&self) -> Option<usize> {
+        Learner::image_channels(self)
     }
 
     fn validate(&self) -> Result<(), BadSetting> {

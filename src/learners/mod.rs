@@ -7,6 +7,7 @@ pub mod knn;
 pub mod linear_models;
 mod log_scores;
 pub mod naive_bayes;
+pub mod networks;
 mod stored_rows;
 pub mod svm;
 

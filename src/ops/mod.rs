@@ -5,6 +5,7 @@ pub(crate) mod kernel;
 pub mod linear;
 mod matmul;
 mod nearest;
+pub mod network;
 pub(crate) mod simd_math;
 pub(crate) mod smo_round;
 mod tile;

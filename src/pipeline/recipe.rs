@@ -53,6 +53,7 @@ impl Recipe {
     pub fn effective_preparation(&self) -> Preparation {
         let scale = match self.preparation.scale {
             Scale::Auto if !self.learner.depends_on_units() => Scale::None,
+            Scale::Auto => self.learner.image_channels().map_or(Scale::Auto, Scale::Image),
             scale => scale,
         };
         Preparation { scale, ..self.preparation.clone() }

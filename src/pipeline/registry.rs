@@ -17,6 +17,9 @@ pub const LEARNERS: &[Entry] = &[
     Entry::of::<learners::linear_models::Logistic>(),
     Entry::of::<learners::linear_models::Linear>(),
     Entry::of::<learners::svm::Svm>(),
+    Entry::of::<learners::networks::Perceptron>(),
+    Entry::of::<learners::networks::Mlp>(),
+    Entry::of::<learners::networks::Cnn>(),
 ];
 
 /// A learner that has no settings yet.

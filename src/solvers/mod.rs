@@ -3,6 +3,7 @@
 pub mod cholesky;
 pub mod lasso;
 pub mod least_squares;
+pub mod network;
 mod progress;
 pub mod quasi_newton;
 pub(crate) mod smo;

@@ -21,7 +21,8 @@ fn every_config_runs_and_beats_the_baseline() {
     let paths = fs::read_dir(repository("configs")).unwrap().map(|entry| entry.unwrap().path());
     let configs: Vec<_> = paths.filter(|path| path.extension() == Some("toml".as_ref())).collect();
     assert!(!configs.is_empty());
-    for config in configs {
+    // That one needs a system package and has a test of its own.
+    for config in configs.into_iter().filter(|path| !path.ends_with("fashion-cnn.toml")) {
         let sandbox = Sandbox::new();
         sandbox.bakeoff(&["run", config.to_str().unwrap()]).succeeded();
         let name = config.file_stem().unwrap().display();

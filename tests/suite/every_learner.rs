@@ -36,7 +36,8 @@ fn default(entry: &Entry) -> Recipe {
     Recipe::new(entry.name, toml::Table::new()).unwrap()
 }
 
-/// The defaults, and then each word that a setting takes and a half of each whole number.
+/// The defaults, and then each word that a setting takes and a half of each whole number. A learner
+/// with epochs gets few, because a software GPU takes seconds over a whole fit.
 fn variants(entry: &Entry) -> Vec<Recipe> {
     fn words(schema: &Value) -> Vec<toml::Value> {
         let options = ["oneOf", "anyOf"].iter().filter_map(|key| schema[key].as_array()).flatten();
@@ -47,18 +48,28 @@ fn variants(entry: &Entry) -> Vec<Recipe> {
             .chain(options.flat_map(words))
             .collect()
     }
-    let mut recipes = vec![default(entry)];
+    let has_epochs = registry::properties(&entry.schema()).any(|(key, _)| key == "epochs");
+    let brief = toml::Table::from_iter(has_epochs.then(|| ("epochs".into(), 1.into())));
+    let mut recipes = vec![Recipe::new(entry.name, brief.clone()).unwrap()];
     for (key, schema) in registry::properties(&entry.schema()) {
         let half = schema["default"].as_i64().map(|number| (number / 2).into());
         for value in words(schema).into_iter().chain(half) {
             // Counts cannot be negative, as generated numbers are.
             let needs_counts = value.as_str() == Some("multinomial");
-            let mut settings = toml::Table::from_iter([(key.into(), value)]);
+            let mut settings = brief.clone();
+            settings.insert(key.into(), value);
             settings.extend(needs_counts.then(|| ("scale".into(), "minmax".into())));
             recipes.extend(Recipe::new(entry.name, settings));
         }
     }
     recipes
+}
+
+/// Those of the [`variants`] that fit `task`.
+fn variants_for(entry: &Entry, task: Task) -> Vec<Recipe> {
+    let suits =
+        |it: &Recipe| it.learner.tasks().contains(&task) && it.learner.idle_setting().is_none();
+    variants(entry).into_iter().filter(suits).collect()
 }
 
 fn generated(task: Task, rows: usize) -> Dataset {
@@ -217,7 +228,7 @@ fn a_fit_repeats_exactly_at_any_thread_count() {
 #[test]
 fn a_sweep_equals_separate_fits() {
     each_learner(|entry, task| {
-        let mut recipes = variants(entry);
+        let mut recipes = variants_for(entry, task);
         recipes.sort_by_key(|recipe| recipe.learner.share_key());
         let shares = |a: &Recipe, b: &Recipe| {
             a.learner.share_key().is_some() && a.learner.share_key() == b.learner.share_key()
@@ -268,9 +279,10 @@ fn an_answer_depends_on_no_other_row_and_no_earlier_call() {
 #[test]
 fn the_class_is_the_likeliest_whatever_is_asked_for() {
     for entry in LEARNERS.iter().filter(|entry| entry.tasks.contains(&Task::Classification)) {
-        let kinds = all_kinds(Task::Classification);
+        let task = Task::Classification;
+        let kinds = all_kinds(task);
         for (recipe, data) in
-            variants(entry).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
+            variants_for(entry, task).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
         {
             let Fold { context, train, test } = fold(recipe, data);
             let model = recipe.learner.fit(&context, &train).unwrap();
@@ -337,7 +349,7 @@ fn weights_matter_and_a_row_of_no_weight_does_not() {
 fn tiny_data_gives_answers_or_an_error() {
     each_learner(|entry, task| {
         let data = from_csv("x,y\n7,0\n7,0\n7,1\n7,1\n7,1\n7,1\n7,0\n3,2\n", task);
-        for recipe in variants(entry) {
+        for recipe in variants_for(entry, task) {
             for cut in 1..7 {
                 let fold = fold_at(&recipe, &data, cut, &Device::cpu());
                 if recipe.learner.fit(&fold.context, &fold.train).is_ok() {
@@ -359,7 +371,7 @@ fn a_saved_model_gives_the_same_answers_and_bytes() {
     each_learner(|entry, task| {
         let kinds = all_kinds(task);
         for (recipe, data) in
-            variants(entry).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
+            variants_for(entry, task).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
         {
             let fit = || TrainedModel::fit(recipe, data, &context(&Device::cpu())).unwrap();
             let (model, bytes) = (fit(), fit().to_bytes().unwrap());
@@ -378,7 +390,7 @@ fn the_gpu_agrees_with_the_cpu() {
     each_learner(|entry, task| {
         let kinds = all_kinds(task);
         for (recipe, data) in
-            variants(entry).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
+            variants_for(entry, task).iter().flat_map(|it| kinds.iter().map(move |data| (it, data)))
         {
             let [on_cpu, on_gpu] = [&Device::cpu(), &gpu]
                 .map(|device| predict(recipe, &fold_at(recipe, data, 180, device)));

@@ -9,6 +9,7 @@ mod metrics;
 mod misbehaving;
 mod models;
 mod naive_bayes;
+mod networks;
 mod reading;
 mod run;
 mod shown;

@@ -19,17 +19,17 @@ pub fn user_origin(schema: &Schema, encoding: &Encoding) -> Vec<f64> {
 }
 
 /// One feature as the user knows it.
-struct Term {
+pub struct Term {
     /// Its place among an output's coefficients.
-    place: usize,
-    name: String,
+    pub place: usize,
+    pub name: String,
     /// Features per unit of the user's.
-    per_unit: f64,
+    pub per_unit: f64,
     is_level: bool,
 }
 
 /// In the order of the user's columns and levels.
-fn terms(Loading { schema, encoding }: &Loading) -> Vec<Term> {
+pub fn terms(Loading { schema, encoding }: &Loading) -> Vec<Term> {
     let mut sources: Vec<_> = Features::new(encoding).sources().into_iter().zip(1..).collect();
     sources.sort_by_key(|(source, _)| (source.column, source.level));
     let term = |(FeatureSource { column, level }, place)| {

@@ -2,7 +2,7 @@
 //!
 //! All the penalties of a grid are fitted and scored in the same passes over a fold's rows.
 
-mod coefficients;
+pub(super) mod coefficients;
 mod linear;
 mod logistic;
 mod model;

@@ -1,0 +1,86 @@
+//! A network's layers and its training, for `bakeoff show`.
+
+use super::NetworkModel;
+use crate::data::{Outcome, Units};
+use crate::learners::linear_models::coefficients::{Term, terms, user_origin};
+use crate::learners::{Body, Cell, Loading, Section};
+use crate::ops::network::{Activation, Image};
+use crate::solvers::LossCurve;
+use crate::solvers::network::{Layer, Network};
+
+pub fn sections(model: &NetworkModel, under: &Loading) -> Vec<Section> {
+    let is_linear = model.network.layers.len() == 1;
+    let learned = if is_linear { weights(model, under) } else { layers(&model.network) };
+    vec![learned, training(&model.curves)]
+}
+
+/// The weights of a network with one layer, in the user's units.
+fn weights(model: &NetworkModel, under: &Loading) -> Section {
+    let (title, outputs, units) = match &under.schema.outcome {
+        Outcome::Classes { names, .. } => {
+            ("Weights of each class's score", &names[..], Units::PLAIN)
+        }
+        Outcome::Values => ("Weights", std::slice::from_ref(&under.schema.target), model.units),
+    };
+    let weight = |feature: usize, output: usize| {
+        units.unit * f64::from(model.parameters[feature * outputs.len() + output])
+    };
+    let row = |name: &str, value: &dyn Fn(usize) -> f64| {
+        [name.into()].into_iter().chain((0..outputs.len()).map(|it| value(it).into())).collect()
+    };
+    let origin = user_origin(&under.schema, &under.encoding);
+    let bias = |output| {
+        let features = origin.iter().chain([&1.0]).enumerate();
+        units.origin + features.map(|(feature, value)| value * weight(feature, output)).sum::<f64>()
+    };
+    let of_term =
+        |term: Term| row(&term.name, &|output| term.per_unit * weight(term.place - 1, output));
+    let rows = [row("(bias)", &bias)].into_iter().chain(terms(under).into_iter().map(of_term));
+    let headings: Vec<&str> =
+        ["term"].into_iter().chain(outputs.iter().map(String::as_str)).collect();
+    table(title, &headings, rows.collect())
+}
+
+fn table(title: &str, headings: &[&str], rows: Vec<Vec<Cell>>) -> Section {
+    let headings = headings.iter().map(|&heading| heading.into()).collect();
+    Section { title: title.into(), body: Body::Table { headings, rows } }
+}
+
+fn layers(network: &Network) -> Section {
+    let shape = |Image { height, width, channels }| match height * width {
+        1 => Cell::Text(channels.to_string()),
+        _ => Cell::Text(format!("{height} x {width} x {channels}")),
+    };
+    let row = |&layer: &Layer| {
+        let kind = match layer {
+            Layer::Affine(layer, _) if layer.is_dense() => "dense".into(),
+            Layer::Affine(layer, _) => {
+                format!("convolution {} x {}", layer.filter[0], layer.filter[1])
+            }
+            Layer::Norm(..) => "batch normalisation".into(),
+            Layer::Pool(pool) | Layer::Unpool(pool) => {
+                format!("{:?} pooling by {}", pool.pooling, pool.size)
+            }
+            Layer::Dropout(_) => "dropout".into(),
+        };
+        let kind = match layer.activation() {
+            Activation::Linear => kind,
+            activation => format!("{kind}, {activation:?}"),
+        };
+        vec![Cell::Text(kind.to_lowercase()), shape(layer.output()), layer.parameters().into()]
+    };
+    let input = vec!["input".into(), shape(network.input)];
+    let rows = [input].into_iter().chain(network.layers.iter().map(row)).collect();
+    table("Layers", &["layer", "output", "parameters"], rows)
+}
+
+fn training(curves: &[LossCurve]) -> Section {
+    let row = |LossCurve { phase, training, validation, kept }: &LossCurve| {
+        let losses = [training, validation].into_iter().filter_map(|losses| losses.get(kept - 1));
+        let counts = [phase.as_str().into(), training.len().into(), (*kept).into()];
+        counts.into_iter().chain(losses.map(|&loss| loss.into())).collect()
+    };
+    let rows: Vec<Vec<Cell>> = curves.iter().map(row).collect();
+    let headings = ["phase", "epochs", "kept epoch", "its training loss", "its held-out loss"];
+    table("Training", &headings[..rows[0].len()], rows)
+}

@@ -1,0 +1,237 @@
+//! Dense layers and convolutions, with both gradients. A convolution is a product whose left operand
+//! walks over the windows of a padded image. GPU twin: shaders/network/product.wgsl.
+
+use std::cell::RefCell;
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::lanes::{Lanes, add_rows};
+use super::product::{Finish, Product, Start, Walk};
+use super::{TERMS_PER_VALUE, grown, pieces, spread, sum_in_parts};
+use crate::base::SparseRows;
+use crate::ops::network::{Activation, Affine, Image};
+use crate::ops::simd_level;
+
+const UNCHANGED: Finish<'_> = Finish::Activate(Activation::Linear);
+
+thread_local! {
+    static PADDED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The windows of images of one shape.
+#[derive(Clone, Copy)]
+struct Windows {
+    image: Image,
+    filter: [usize; 2],
+    padding: [usize; 2],
+}
+
+impl Windows {
+    fn of_input(layer: Affine) -> Self {
+        Self { image: layer.input, filter: layer.filter, padding: layer.padding() }
+    }
+
+    /// The values in one line of a padded image.
+    fn pitch(self) -> usize {
+        (self.image.width + self.filter[1] - 1) * self.image.channels
+    }
+
+    fn pixels(self) -> Walk {
+        Walk { run: self.image.width, step: self.image.channels, jump: self.pitch() }
+    }
+
+    fn taps(self) -> Walk {
+        Walk { run: self.filter[1] * self.image.channels, step: 1, jump: self.pitch() }
+    }
+
+    /// Calls `visit(index, padded image)` for some of `images`.
+    fn each(
+        self,
+        images: &[f32],
+        chosen: std::ops::Range<usize>,
+        mut visit: impl FnMut(usize, &[f32]),
+    ) {
+        let Image { height, width, channels } = self.image;
+        PADDED.with_borrow_mut(|padded| {
+            let padded = grown(padded, (height + self.filter[0] - 1) * self.pitch());
+            padded.fill(0.0);
+            for index in chosen {
+                let inside =
+                    &mut padded[self.padding[0] * self.pitch() + self.padding[1] * channels..];
+                let image = &images[index * self.image.values()..][..self.image.values()];
+                for (to, from) in
+                    inside.chunks_mut(self.pitch()).zip(image.chunks(width * channels))
+                {
+                    to[..from.len()].copy_from_slice(from);
+                }
+                visit(index, padded);
+            }
+        });
+    }
+}
+
+fn weights_and_bias(layer: Affine, parameters: &[f32]) -> (&[f32], &[f32]) {
+    parameters[layer.first..][..layer.parameters()].split_at(layer.taps() * layer.outputs)
+}
+
+pub fn forward(
+    layer: Affine,
+    activation: Activation,
+    parameters: &[f32],
+    x: &[f32],
+    y: &mut [f32],
+) {
+    let (weights, bias) = weights_and_bias(layer, parameters);
+    let (unit, windows) = (layer.output().values(), Windows::of_input(layer));
+    let terms = y.len() / unit * layer.terms();
+    let dense = Product {
+        a: x,
+        rows: Walk::strided(layer.taps()),
+        terms: Walk::strided(1),
+        depth: layer.taps(),
+        columns: layer.outputs,
+        b: weights,
+        transposed: false,
+        start: Start::Bias(bias),
+        finish: Finish::Activate(activation),
+    };
+    if layer.is_dense() {
+        return dense.write(y, pieces(terms));
+    }
+    spread(y, unit, terms, |first, y| {
+        windows.each(x, first..first + y.len() / unit, |index, a| {
+            let product = Product { a, rows: windows.pixels(), terms: windows.taps(), ..dense };
+            product.write(&mut y[(index - first) * unit..][..unit], 1);
+        });
+    });
+}
+
+pub fn input_gradient(
+    layer: Affine,
+    activation: Activation,
+    parameters: &[f32],
+    x: &[f32],
+    dy: &[f32],
+    dx: &mut [f32],
+    scratch: &mut Vec<f32>,
+) {
+    let (weights, unit) = (weights_and_bias(layer, parameters).0, layer.input.values());
+    let terms = dy.len() / layer.output().values() * layer.terms();
+    let dense = Product {
+        a: dy,
+        rows: Walk::strided(layer.outputs),
+        terms: Walk::strided(1),
+        depth: layer.filter[0] * layer.filter[1] * layer.outputs,
+        columns: layer.input.channels,
+        b: weights,
+        transposed: true,
+        start: Start::Zero,
+        finish: Finish::Slope(activation, x),
+    };
+    if layer.is_dense() {
+        return dense.write(dx, pieces(terms));
+    }
+    let mirrored = grown(scratch, weights.len());
+    layer.mirror(weights, mirrored);
+    let windows =
+        Windows { image: layer.output(), filter: layer.filter, padding: layer.mirrored_padding() };
+    spread(dx, unit, terms, |first, dx| {
+        windows.each(dy, first..first + dx.len() / unit, |index, a| {
+            let product = Product {
+                a,
+                rows: windows.pixels(),
+                terms: windows.taps(),
+                b: mirrored,
+                transposed: false,
+                finish: Finish::Slope(activation, &x[index * unit..]),
+                ..dense
+            };
+            product.write(&mut dx[(index - first) * unit..][..unit], 1);
+        });
+    });
+}
+
+pub fn weight_gradient(
+    layer: Affine,
+    x: &[f32],
+    dy: &[f32],
+    add: bool,
+    gradient: &mut [f32],
+    scratch: &mut Vec<f32>,
+) {
+    let (unit, weights) = (layer.output().values(), layer.taps() * layer.outputs);
+    let rows = dy.len() / unit;
+    let dense = Product {
+        a: x,
+        rows: Walk::strided(1),
+        terms: Walk::strided(layer.taps()),
+        depth: rows,
+        columns: layer.outputs,
+        b: dy,
+        transposed: false,
+        start: if add { Start::Output } else { Start::Zero },
+        finish: UNCHANGED,
+    };
+    if !add {
+        gradient[if layer.is_dense() { weights } else { 0 }..].fill(0.0);
+    }
+    if layer.is_dense() {
+        dense.write(&mut gradient[..weights], pieces(rows * layer.terms()));
+        return add_rows(dy, layer.outputs, &mut gradient[weights..]);
+    }
+    let windows = Windows::of_input(layer);
+    sum_in_parts(rows, rows * layer.terms(), gradient, scratch, |images, sums| {
+        windows.each(x, images, |index, a| {
+            let b = &dy[index * unit..][..unit];
+            let (rows, terms, depth) = (windows.taps(), windows.pixels(), layer.input.pixels());
+            Product { a, rows, terms, depth, b, start: Start::Output, ..dense }
+                .write(&mut sums[..weights], 1);
+            add_rows(b, layer.outputs, &mut sums[weights..]);
+        });
+    });
+}
+
+/// [`forward`] for a dense layer, to the same bits.
+pub fn forward_sparse(
+    layer: Affine,
+    activation: Activation,
+    parameters: &[f32],
+    x: &SparseRows,
+    y: &mut [f32],
+) {
+    let ((weights, bias), outputs) = (weights_and_bias(layer, parameters), layer.outputs);
+    spread(y, outputs, x.values.len() * outputs * TERMS_PER_VALUE, |first, y| {
+        dispatch!(simd_level(), simd => for (row, y) in (first..).zip(y.chunks_exact_mut(outputs)) {
+            Lanes::each(simd, outputs, #[inline(always)] |lanes| {
+                let mut sums = lanes.load(bias);
+                for entry in x.starts[row]..x.starts[row + 1] {
+                    let weights = lanes.at(x.columns[entry] as usize * outputs).load(weights);
+                    sums = weights.mul_add(x.values[entry], sums);
+                }
+                lanes.store(lanes.activate(activation, sums), y);
+            });
+        });
+    });
+}
+
+/// [`weight_gradient`] for a dense layer, to the same bits.
+pub fn weight_gradient_sparse(layer: Affine, x: &SparseRows, dy: &[f32], gradient: &mut [f32]) {
+    let outputs = layer.outputs;
+    let (of_weights, of_bias) = gradient.split_at_mut(layer.taps() * outputs);
+    of_bias.fill(0.0);
+    add_rows(dy, outputs, of_bias);
+    let terms = (of_weights.len() + x.values.len() * outputs) * TERMS_PER_VALUE;
+    spread(of_weights, outputs, terms, |first, own| {
+        own.fill(0.0);
+        dispatch!(simd_level(), simd => for (row, dy) in dy.chunks_exact(outputs).enumerate() {
+            for entry in x.starts[row]..x.starts[row + 1] {
+                let place = (x.columns[entry] as usize).checked_sub(first);
+                if let Some(line) = place.and_then(|place| own.chunks_exact_mut(outputs).nth(place)) {
+                    Lanes::each(simd, outputs, #[inline(always)] |lanes| {
+                        lanes.store(lanes.load(dy).mul_add(x.values[entry], lanes.load(line)), line);
+                    });
+                }
+            }
+        });
+    });
+}
