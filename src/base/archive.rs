@@ -57,6 +57,20 @@ impl Archive {
         self.arrays.insert(name.into(), T::wrap(values));
     }
 
+    /// Stores whatever `save` does, with `name` and a dot before each array's own name.
+    pub fn put_part(&mut self, name: &str, save: impl FnOnce(&mut Self)) {
+        let mut part = Self::default();
+        save(&mut part);
+        self.arrays.extend(part.arrays.into_iter().map(|(own, it)| (format!("{name}.{own}"), it)));
+    }
+
+    /// Moves out what [`Archive::put_part`] stored.
+    pub fn take_part(&mut self, name: &str) -> Self {
+        // A slash is the character after a dot.
+        let part = self.arrays.extract_if(format!("{name}.")..format!("{name}/"), |_, _| true);
+        Self { arrays: part.map(|(full, it)| (full[name.len() + 1..].into(), it)).collect() }
+    }
+
     /// Whether there is an array of this name.
     pub fn has(&self, name: &str) -> bool {
         self.arrays.contains_key(name)

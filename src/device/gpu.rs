@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytemuck::Pod;
@@ -61,6 +62,7 @@ pub struct Gpu {
     pub(super) remembered: Mutex<HashMap<String, serde_json::Value>>,
     /// Set while kernels are being timed.
     pub(super) profile: Mutex<Option<Vec<KernelTime>>>,
+    id: u64,
     adapter: Adapter,
     kernels: Mutex<HashMap<String, Kernel>>,
     /// The first thing that went wrong. No result is trusted after it.
@@ -69,6 +71,7 @@ pub struct Gpu {
 
 impl Gpu {
     pub(super) fn open(adapter: &Adapter, memory: u64) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let timestamps = adapter.handle.features() & wgpu::Features::TIMESTAMP_QUERY;
         let request = adapter.handle.request_device(&wgpu::DeviceDescriptor {
             required_features: wgpu::Features::IMMEDIATES | timestamps,
@@ -93,6 +96,7 @@ impl Gpu {
             resident: Mutex::default(),
             remembered: Mutex::default(),
             profile: Mutex::default(),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             adapter: adapter.clone(),
             kernels: Mutex::default(),
             failure,
@@ -111,6 +115,16 @@ impl Gpu {
     /// the resident ones.
     pub fn buffer_bytes(&self) -> usize {
         self.adapter.binding_bytes.min(self.memory / 8) as usize
+    }
+
+    /// The most bytes that should stay on the GPU from one op to the next.
+    pub fn resident_bytes(&self) -> usize {
+        (self.memory / 2) as usize
+    }
+
+    /// Tells this GPU from every other that the process opens, for those who keep its buffers.
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
     /// Marks the GPU as failed, and returns the error for its first failure.

@@ -122,7 +122,23 @@ fn read_grid(grid: Option<Value>, fixed: &Table) -> Result<Vec<(String, Vec<Valu
         };
         Err(Fault::of(&key, problem).under("grid"))
     };
-    grid.into_iter().map(axis).collect()
+    dotted(grid).into_iter().map(axis).collect()
+}
+
+/// TOML reads an unquoted `base.max_depth` as a table in a table. This joins such keys again.
+fn dotted(table: Table) -> Vec<(String, Value)> {
+    let entries = |(key, value): (String, Value)| match value {
+        Value::Table(inner)
+            if !inner.is_empty() && inner.values().all(|it| it.is_array() || it.is_table()) =>
+        {
+            dotted(inner)
+                .into_iter()
+                .map(|(rest, value)| (format!("{key}.{rest}"), value))
+                .collect()
+        }
+        value => vec![(key, value)],
+    };
+    table.into_iter().flat_map(entries).collect()
 }
 
 /// Each key of a grid's point, with its value's position and the value.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Section;
+use super::{Member, Section};
 use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
 use crate::data::Schema;
 use crate::device::Device;
@@ -49,6 +49,25 @@ pub struct Examples {
     pub groups: Option<Arc<[u32]>>,
     /// Whether a learner that minds a numeric target's units should standardise it.
     pub scale_target: bool,
+}
+
+impl Examples {
+    /// The examples at ascending `indices`. The copies of a row form a group, unless it has one.
+    #[must_use]
+    pub fn select(&self, indices: &[u32]) -> Self {
+        fn picked<T: Copy>(all: &[T], indices: &[u32]) -> Arc<[T]> {
+            indices.iter().map(|&index| all[index as usize]).collect()
+        }
+        let has_copies = indices.windows(2).any(|pair| pair[0] == pair[1]);
+        Self {
+            x: self.x.select(indices.iter().map(|&index| index as usize)),
+            y: self.y.select(indices),
+            weights: self.weights.as_ref().map(|all| picked(all, indices)),
+            groups: (self.groups.as_ref().map(|all| picked(all, indices)))
+                .or_else(|| has_copies.then(|| indices.into())),
+            ..self.clone()
+        }
+    }
 }
 
 /// Rows to fit, and rows to predict whose outcomes the learner never sees.
@@ -155,6 +174,12 @@ pub trait Learner:
     /// Those of [`Learner::TASKS`] that it fits under these settings.
     fn tasks(&self) -> &'static [Task] {
         Self::TASKS
+    }
+
+    /// Its nested models, each with its key, and its position if that key holds a list. The
+    /// pipeline resolves them before it calls anything else.
+    fn members(&mut self) -> Vec<(&'static str, Option<usize>, &mut Member)> {
+        Vec::new()
     }
 
     /// Whether the columns' units change the model, so that `scale = "auto"` scales them.

@@ -1,5 +1,8 @@
 //! What a model has learned, as data that the report module lays out.
 
+use super::Diagram;
+use crate::data::Schema;
+
 /// Dates are stored in seconds, but spans of time are shown in days.
 pub(super) const DAY: f64 = 86_400.0;
 
@@ -24,6 +27,8 @@ pub enum Body {
     },
     /// Lines of text.
     Lines(Vec<String>),
+    /// A decision tree.
+    Tree(Diagram),
 }
 
 /// One entry of a table.
@@ -38,6 +43,28 @@ pub enum Cell {
 }
 
 impl Section {
+    /// The title of the table of each column's name and importance, in any model that has one.
+    pub const IMPORTANCES: &str = "Column importances";
+
+    /// The columns whose `importances` are not zero, from the greatest down, if there are any.
+    pub fn importances(
+        title: &str,
+        measure: &str,
+        schema: &Schema,
+        importances: &[f64],
+    ) -> Option<Self> {
+        let mut columns: Vec<_> =
+            schema.columns.iter().zip(importances).filter(|it| *it.1 != 0.0).collect();
+        columns.sort_by(|a, b| b.1.total_cmp(a.1));
+        let rows: Vec<_> = columns
+            .iter()
+            .map(|&(column, &it)| vec![column.name.as_str().into(), it.into()])
+            .collect();
+        let headings = vec!["column".into(), measure.into()];
+        (!rows.is_empty())
+            .then(|| Self { title: title.into(), body: Body::Table { headings, rows } })
+    }
+
     /// A list of named values.
     pub fn facts<'a>(title: &str, facts: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
         let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect();

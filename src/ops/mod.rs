@@ -9,6 +9,7 @@ pub mod network;
 pub(crate) mod simd_math;
 pub(crate) mod smo_round;
 mod tile;
+pub mod trees;
 pub(crate) mod vector;
 
 use std::sync::LazyLock;

@@ -123,6 +123,64 @@ pub fn unknown<'a>(noun: &str, given: &str, known: impl IntoIterator<Item = &'a 
     }
 }
 
+/// Gives `read` the table with each dotted key's value put in its place, after the plain keys'.
+/// A fault in such a value is traced back to the dotted key.
+pub fn with_dots_expanded<T>(
+    table: toml::Table,
+    read: impl FnOnce(toml::Table) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    const MOST_STEPS: usize = 16;
+    let (mut dotted, plain): (Vec<_>, Vec<_>) =
+        table.into_iter().partition(|it| it.0.contains('.'));
+    dotted.sort_by_key(|(key, _)| key.matches('.').count());
+    let (mut root, mut paths) = (toml::Value::Table(plain.into_iter().collect()), Vec::new());
+    for (key, value) in dotted {
+        let (mut place, mut path) = (&mut root, Vec::new());
+        for step in key.splitn(MOST_STEPS, '.') {
+            place =
+                step_into(place, step, &mut path).map_err(|message| Fault::of(&key, message))?;
+        }
+        *place = value;
+        paths.push((path, key));
+    }
+    let toml::Value::Table(table) = root else { unreachable!("the root stays a table") };
+    read(table).map_err(|mut fault| {
+        let is_on_the_way =
+            |path: &[String]| fault.path.starts_with(path) || path.starts_with(&fault.path);
+        if let Some((_, key)) =
+            paths.into_iter().rev().find(|it| !fault.path.is_empty() && is_on_the_way(&it.0))
+        {
+            fault.path = vec![key];
+        }
+        fault
+    })
+}
+
+/// A table's key, or a list's position counted from 1. A word stands for the model of that learner.
+fn step_into<'a>(
+    place: &'a mut toml::Value,
+    step: &str,
+    path: &mut Vec<String>,
+) -> Result<&'a mut toml::Value, String> {
+    if place.is_str() {
+        *place = toml::Table::from_iter([("learner".into(), place.clone())]).into();
+    }
+    match place {
+        toml::Value::Table(table) => {
+            path.push(step.into());
+            Ok(table.entry(step).or_insert_with(|| toml::Table::new().into()))
+        }
+        toml::Value::Array(items) => {
+            let position = step.parse().ok().filter(|it| (1..=items.len()).contains(it));
+            let index: usize =
+                position.ok_or(format!("`{step}` is no position from 1 to {}", items.len()))? - 1;
+            path.push(index.to_string());
+            Ok(&mut items[index])
+        }
+        other => Err(format!("{other} has no `{step}` inside it")),
+    }
+}
+
 /// Reads `KEY=VALUE`, where the value is TOML or else a bare word.
 pub fn assignment(text: &str) -> Result<(String, toml::Value), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;

@@ -2,6 +2,7 @@
 
 mod arrays;
 pub mod keys;
+mod member;
 mod model_file;
 mod preparation;
 mod recipe;

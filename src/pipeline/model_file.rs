@@ -31,7 +31,7 @@ const SIGNATURE: &[u8] = br#"{"__metadata__":{"bakeoff":"#;
 const SCHEMA: &str = "schema";
 /// Tensors are ordered by falling type size and then by name, which puts this one last.
 const SEAL: &str = "seal";
-const MODEL_PREFIX: &str = "model.";
+const MODEL: &str = "model";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -72,11 +72,9 @@ impl TrainedModel {
 
     /// The bytes of the model file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (mut archive, mut learned) = (Archive::default(), Archive::default());
+        let mut archive = Archive::default();
         save_encoding(&self.encoding, &mut archive);
-        self.model.save(&mut learned);
-        let prefixed = |(name, array)| (format!("{MODEL_PREFIX}{name}"), array);
-        archive.arrays.extend(learned.arrays.into_iter().map(prefixed));
+        archive.put_part(MODEL, |part| self.model.save(part));
 
         let mut tensors: Vec<_> =
             archive.arrays.into_iter().map(|(name, array)| (name, Tensor::of(array))).collect();
@@ -132,16 +130,11 @@ impl TrainedModel {
         check_schema(&schema)?;
         recipe.check_task(&schema)?;
 
-        let (mut archive, mut learned) = (Archive::default(), Archive::default());
-        for (name, array) in tensors.iter().filter_map(|(name, it)| Some((name, array_of(&it)?))) {
-            match name.strip_prefix(MODEL_PREFIX) {
-                Some(name) => learned.arrays.insert(name.into(), array),
-                None => archive.arrays.insert(name.into(), array),
-            };
-        }
+        let arrays = tensors.iter().filter_map(|(name, it)| Some((name.into(), array_of(&it)?)));
+        let mut archive = Archive { arrays: arrays.collect() };
         let encoding = Arc::new(load_encoding(&mut archive, &schema)?);
         let loading = Loading { schema, encoding };
-        let model = recipe.learner.load(&mut learned, &loading)?;
+        let model = recipe.learner.load(&mut archive.take_part(MODEL), &loading)?;
         let Loading { schema, encoding } = loading;
         Ok(Self { recipe, schema, encoding, model, device: Device::open(Choice::Auto, None)? })
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, Fault};
-use crate::base::{Error, Result, Target, View};
+use crate::base::{Encoding, Error, Result, Target, View};
 use crate::data::{Dataset, Labelled, Outcome, Scale, Schema, fit_encoding};
 use crate::learners::Examples;
 
@@ -57,48 +57,62 @@ impl Preparation {
         &self,
         schema: &Arc<Schema>,
         data: &Labelled,
-        mut rows: Vec<u32>,
+        rows: Vec<u32>,
     ) -> Result<Examples> {
-        let of_class = self.class_weight.resolve(schema, data, &rows)?;
-        let row_weight = |row: u32| data.weights.as_ref().map_or(1.0, |all| all[row as usize]);
-        let weight = |row: u32| match (&of_class, &data.y) {
-            (Some(of_class), Target::Classes { labels, .. }) => {
-                row_weight(row) * of_class[labels[row as usize] as usize]
-            }
-            _ => row_weight(row),
-        };
-        let is_weighted = data.weights.is_some() || of_class.is_some();
-        if is_weighted {
-            rows.retain(|&row| weight(row) > 0.0);
+        fn picked<T: Copy>(all: &Option<Arc<[T]>>, rows: &[u32]) -> Option<Arc<[T]>> {
+            all.as_ref().map(|all| rows.iter().map(|&row| all[row as usize]).collect())
         }
-        if rows.is_empty() {
-            return Err(Error::input("every training row has a weight of zero"));
-        }
-        let row_weights: Option<Vec<f64>> =
-            data.weights.is_some().then(|| rows.iter().map(|&row| row_weight(row)).collect());
-        let encoding = fit_encoding(schema, &data.x, &rows, row_weights.as_deref(), self.scale);
-
         // Copies of a row, which a bootstrap sample has, must not straddle a learner's inner split.
         let has_copies = rows.windows(2).any(|pair| pair[0] == pair[1]);
         let rows: Arc<[u32]> = rows.into();
-        let groups = match &data.groups {
-            Some(groups) => Some(rows.iter().map(|&row| groups[row as usize]).collect()),
-            None => has_copies.then(|| rows.clone()),
-        };
-        Ok(Examples {
+        self.prepare(Examples {
             schema: schema.clone(),
             y: data.y.select(&rows),
-            weights: is_weighted.then(|| rows.iter().map(|&row| weight(row)).collect()),
-            groups,
+            weights: picked(&data.weights, &rows),
+            groups: picked(&data.groups, &rows).or_else(|| has_copies.then(|| rows.clone())),
+            scale_target: false,
+            x: View { table: data.x.clone(), rows, encoding: Arc::new(Encoding::identity(0)) },
+        })
+    }
+
+    /// Weighs the classes, drops rows of no weight, and replaces the encoding with one of its own.
+    pub(super) fn prepare(&self, mut train: Examples) -> Result<Examples> {
+        let of_class = self.class_weight.resolve(&train)?;
+        let weight = |train: &Examples, index: usize| {
+            let own = train.weights.as_ref().map_or(1.0, |all| all[index]);
+            match (&of_class, &train.y) {
+                (Some(of_class), Target::Classes { labels, .. }) => {
+                    own * of_class[labels[index] as usize]
+                }
+                _ => own,
+            }
+        };
+        let is_weighted = train.weights.is_some() || of_class.is_some();
+        if is_weighted {
+            let kept =
+                (0..train.x.len() as u32).filter(|&index| weight(&train, index as usize) > 0.0);
+            train = train.select(&kept.collect::<Vec<_>>());
+        }
+        if train.x.is_empty() {
+            return Err(Error::input("every training row has a weight of zero"));
+        }
+        let View { table, rows, .. } = &train.x;
+        let encoding =
+            fit_encoding(&train.schema, table, rows, train.weights.as_deref(), self.scale);
+        Ok(Examples {
+            weights: is_weighted
+                .then(|| (0..rows.len()).map(|index| weight(&train, index)).collect()),
             scale_target: self.scale != Scale::None,
-            x: View { table: data.x.clone(), rows, encoding: Arc::new(encoding) },
+            x: View { encoding: Arc::new(encoding), ..train.x },
+            ..train
         })
     }
 }
 
 impl ClassWeight {
-    /// Each class's weight when training on `rows`, unless all are one.
-    fn resolve(&self, schema: &Schema, data: &Labelled, rows: &[u32]) -> Result<Option<Vec<f64>>> {
+    /// Each class's weight, unless all are one.
+    fn resolve(&self, train: &Examples) -> Result<Option<Vec<f64>>> {
+        let schema = &train.schema;
         match (self, &schema.outcome) {
             (Self::None, _) => Ok(None),
             (_, Outcome::Values) => Err(Error::input(format!(
@@ -106,7 +120,7 @@ impl ClassWeight {
                 schema.target
             ))),
             (Self::Balanced, _) => {
-                let totals = class_totals(data, rows);
+                let totals = totals_by_class(&train.y, train.weights.as_deref(), 0..train.x.len());
                 let present = totals.iter().filter(|&&total| total > 0.0).count();
                 let share = totals.iter().sum::<f64>() / present as f64;
                 let evened = |&total: &f64| if total > 0.0 { share / total } else { 0.0 };
@@ -125,12 +139,17 @@ impl ClassWeight {
 
 /// The weight of each class among `rows`. Numbers have no classes.
 pub(crate) fn class_totals(data: &Labelled, rows: &[u32]) -> Vec<f64> {
-    let Target::Classes { labels, count } = &data.y else { return Vec::new() };
+    totals_by_class(&data.y, data.weights.as_deref(), rows.iter().map(|&row| row as usize))
+}
+
+fn totals_by_class(
+    y: &Target,
+    weights: Option<&[f64]>,
+    rows: impl Iterator<Item = usize>,
+) -> Vec<f64> {
+    let Target::Classes { labels, count } = y else { return Vec::new() };
     let mut totals = vec![0.0; *count];
-    for &row in rows {
-        let weight = data.weights.as_ref().map_or(1.0, |weights| weights[row as usize]);
-        totals[labels[row as usize] as usize] += weight;
-    }
+    rows.for_each(|row| totals[labels[row] as usize] += weights.map_or(1.0, |all| all[row]));
     totals
 }
 

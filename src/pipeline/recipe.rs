@@ -18,16 +18,22 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The learner called `name` with `settings`, and defaults for the rest.
-    pub fn new(name: &str, mut settings: toml::Table) -> Result<Self, Fault> {
+    /// The learner called `name` with `settings`, and defaults for the rest. A dotted key reaches
+    /// inside a table, as in `base.max_depth`.
+    pub fn new(name: &str, settings: toml::Table) -> Result<Self, Fault> {
+        keys::with_dots_expanded(settings, |settings| Self::read(name, settings))
+    }
+
+    fn read(name: &str, mut settings: toml::Table) -> Result<Self, Fault> {
         let entry = registry::find(name).map_err(|fault| fault.under("learner"))?;
         let shared = Preparation::KEYS.iter().filter_map(|&key| settings.remove_entry(key));
         let preparation: Preparation = keys::read(shared.collect())?;
         preparation.validate()?;
-        let learner = entry.with(settings).map_err(|fault| match &fault.path[..] {
-            [key] => Self::check_key(name, key, &[]).err().unwrap_or(fault),
-            _ => fault,
-        })?;
+        let learner =
+            entry.with(settings, preparation.scale).map_err(|fault| match &fault.path[..] {
+                [key] => Self::check_key(name, key, &[]).err().unwrap_or(fault),
+                _ => fault,
+            })?;
         Ok(Self { learner, preparation })
     }
 
@@ -36,9 +42,10 @@ impl Recipe {
         let schema = registry::find(name).map_err(|fault| fault.under("learner"))?.schema();
         let own = registry::properties(&schema).map(|(key, _)| key);
         let known: Vec<&str> = own.chain(Preparation::KEYS).chain(others.iter().copied()).collect();
-        match known.contains(&key) {
+        let outer = key.split_once('.').map_or(key, |(outer, _)| outer);
+        match known.contains(&outer) {
             true => Ok(()),
-            false => Err(Fault::new(keys::unknown("key", key, known)).under(key)),
+            false => Err(Fault::new(keys::unknown("key", outer, known)).under(key)),
         }
     }
 
@@ -79,6 +86,8 @@ impl Recipe {
             return Ok(());
         }
         let (name, target) = (self.learner.name(), &schema.target);
-        Err(Error::input(format!("{name} does not do {task}, which `{target}` calls for")))
+        let could = registry::find(name).is_ok_and(|entry| entry.tasks.contains(&task));
+        let how = if could { " with these settings" } else { "" };
+        Err(Error::input(format!("{name}{how} does not do {task}, which `{target}` calls for")))
     }
 }

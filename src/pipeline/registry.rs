@@ -6,7 +6,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
 use super::keys::{self, Fault};
+use super::member;
 use crate::base::Task;
+use crate::data::Scale;
 use crate::learners::{self, AnyLearner, Learner};
 
 /// The learners. A line here puts one in the commands, the docs and the common tests.
@@ -20,6 +22,10 @@ pub const LEARNERS: &[Entry] = &[
     Entry::of::<learners::networks::Perceptron>(),
     Entry::of::<learners::networks::Mlp>(),
     Entry::of::<learners::networks::Cnn>(),
+    Entry::of::<learners::trees::Tree>(),
+    Entry::of::<learners::trees::Forest>(),
+    Entry::of::<learners::trees::AdaBoost>(),
+    Entry::of::<learners::trees::GradientBoosting>(),
 ];
 
 /// A learner that has no settings yet.
@@ -30,7 +36,7 @@ pub struct Entry {
     /// The kinds of target that it fits.
     pub tasks: &'static [Task],
     schema: fn() -> Schema,
-    read: fn(toml::Table) -> Result<Arc<dyn AnyLearner>, Fault>,
+    read: fn(toml::Table, Scale) -> Result<Arc<dyn AnyLearner>, Fault>,
 }
 
 impl Entry {
@@ -39,7 +45,11 @@ impl Entry {
             name: L::NAME,
             tasks: L::TASKS,
             schema: schema_of::<L>,
-            read: |settings| Ok(Arc::new(keys::read::<L>(settings)?)),
+            read: |settings, scale| {
+                let mut learner: L = keys::read(settings)?;
+                member::resolve_all(&mut learner, scale)?;
+                Ok(Arc::new(learner))
+            },
         }
     }
 
@@ -48,9 +58,9 @@ impl Entry {
         (self.schema)()
     }
 
-    /// The learner with these settings, and defaults for the rest.
-    pub fn with(&self, settings: toml::Table) -> Result<Arc<dyn AnyLearner>, Fault> {
-        let learner = (self.read)(settings)?;
+    /// The learner with these settings, and defaults for the rest. Nested models inherit `scale`.
+    pub fn with(&self, settings: toml::Table, scale: Scale) -> Result<Arc<dyn AnyLearner>, Fault> {
+        let learner = (self.read)(settings, scale)?;
         learner.validate()?;
         Ok(learner)
     }

@@ -28,7 +28,7 @@ impl Trainer {
 
     /// Gives a setting. A dotted key reaches inside a table, as in `class_weight.yes`.
     pub fn set(mut self, key: &str, value: impl Into<toml::Value>) -> Self {
-        insert_dotted(&mut self.settings, key, value.into());
+        self.settings.insert(key.into(), value.into());
         self
     }
 
@@ -60,17 +60,4 @@ impl Trainer {
         let context = Context { device, seed: self.seed, watcher: self.watcher.clone() };
         TrainedModel::fit(&recipe, data, &context)
     }
-}
-
-fn insert_dotted(table: &mut toml::Table, key: &str, value: toml::Value) {
-    let Some((outer, rest)) = key.split_once('.') else {
-        table.insert(key.into(), value);
-        return;
-    };
-    let mut inner = match table.remove(outer) {
-        Some(toml::Value::Table(inner)) => inner,
-        _ => toml::Table::new(),
-    };
-    insert_dotted(&mut inner, rest, value);
-    table.insert(outer.into(), inner.into());
 }

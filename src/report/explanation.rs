@@ -4,8 +4,8 @@ use super::text::{columns, counted, printable};
 use crate::learners::{Body, Cell, Section};
 use crate::pipeline::TrainedModel;
 
-/// The learner, its settings and each section of its explanation.
-pub fn model(model: &TrainedModel) -> String {
+/// The learner, its settings and the `sections` of its explanation.
+pub fn model(model: &TrainedModel, sections: &[Section]) -> String {
     let (recipe, schema) = (model.recipe(), model.schema());
     let settings: Vec<String> = (recipe.settings().iter())
         .map(|(key, value)| match value.as_str() {
@@ -20,12 +20,13 @@ pub fn model(model: &TrainedModel) -> String {
     ];
     head.extend(model.unconverged().map(|reason| format!("The fit did not converge: {reason}")));
     let head: String = head.iter().map(|line| format!("{}\n", printable(line))).collect();
-    model.explain().iter().fold(head, |text, part| text + "\n" + &section(part))
+    sections.iter().fold(head, |text, part| text + "\n" + &section(part))
 }
 
 fn section(Section { title, body }: &Section) -> String {
     let body = match body {
         Body::Lines(lines) => lines.iter().map(|line| format!(" {}\n", printable(line))).collect(),
+        Body::Tree(diagram) => super::tree::text(diagram),
         Body::Table { headings, rows } => {
             let width = rows.iter().map(Vec::len).max().unwrap_or(0);
             let holds_numbers = |&column: &usize| {
@@ -49,7 +50,7 @@ fn cell(cell: &Cell) -> String {
 }
 
 /// `number` to six significant digits, without trailing zeros.
-fn six_digits(number: f64) -> String {
+pub(super) fn six_digits(number: f64) -> String {
     let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
     match rounded.abs() {
         0.0 => "0".into(),

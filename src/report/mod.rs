@@ -8,3 +8,4 @@ pub mod learners;
 pub mod predictions;
 pub mod terminal;
 pub mod text;
+pub mod tree;

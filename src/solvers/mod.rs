@@ -7,5 +7,6 @@ pub mod network;
 mod progress;
 pub mod quasi_newton;
 pub(crate) mod smo;
+pub mod tree;
 
 pub use progress::{Epoch, LossCurve, Watcher};

@@ -15,4 +15,5 @@ mod run;
 mod shown;
 mod splits;
 mod support;
+mod trees;
 mod uci;

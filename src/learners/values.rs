@@ -1,0 +1,63 @@
+//! Settings that take either a number or a word.
+
+use std::borrow::Cow;
+use std::num::NonZeroU32;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use toml::Value;
+
+/// Reads any TOML value with `parse`, and says what was `expected` if that refuses it.
+pub(super) fn read_value<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    parse: impl FnOnce(&Value) -> Option<T>,
+) -> Result<T, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    parse(&value).ok_or_else(|| de::Error::custom(format!("expected {expected}, found {value}")))
+}
+
+/// `value`, if it is a whole number from 1.
+pub(super) fn count(value: &Value) -> Option<NonZeroU32> {
+    NonZeroU32::new(value.as_integer()?.try_into().ok()?)
+}
+
+/// A whole number from 1, or `"none"` for no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limit(pub Option<NonZeroU32>);
+
+impl Limit {
+    /// The limit, which is `u32::MAX` if there is none.
+    pub fn get(self) -> u32 {
+        self.0.map_or(u32::MAX, NonZeroU32::get)
+    }
+}
+
+impl Serialize for Limit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Some(limit) => limit.serialize(serializer),
+            None => serializer.serialize_str("none"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read_value(deserializer, "a whole number from 1, or \"none\"", |value| {
+            count(value).map(Some).or((value.as_str() == Some("none")).then_some(None)).map(Self)
+        })
+    }
+}
+
+impl JsonSchema for Limit {
+    fn schema_name() -> Cow<'static, str> {
+        "Limit".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "anyOf": [{ "type": "integer", "minimum": 1 }, { "type": "string", "const": "none" }]
+        })
+    }
+}

@@ -1,0 +1,283 @@
+//! The trees of gradient boosting: grown leaf by leaf from histograms of a loss's first two
+//! derivatives (Friedman, 2001; Ke and others, 2017).
+
+mod histogram;
+mod search;
+
+use rayon::prelude::*;
+
+use super::ByteRows;
+use super::grower::{Place, Splitter, grow_best_first, partition};
+use crate::ops::trees::{Adds, Draft, FlatTree, MISSING};
+pub use histogram::Pair;
+use histogram::{Group, Layout, Sums};
+use search::{Best, Objective};
+
+/// Past this, a tree's waiting leaves drop their histograms, and both children are filled afresh.
+const KEPT_HISTOGRAM_BYTES: usize = 128 << 20;
+
+/// How the trees are grown.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The most leaves.
+    pub max_leaves: u32,
+    /// The most tests on the way to a leaf.
+    pub max_depth: u32,
+    /// The fewest rows in a leaf.
+    pub min_leaf: usize,
+    /// The penalty on a leaf's squared step.
+    pub l2: f64,
+    /// The share of its step that a leaf takes.
+    pub learning_rate: f64,
+    /// How many sums the ensemble has for each row.
+    pub outputs: usize,
+}
+
+/// What all the trees of one ensemble share.
+#[derive(Debug)]
+pub struct GradientTrees<'a> {
+    rows: &'a ByteRows,
+    layout: Layout,
+    settings: Settings,
+}
+
+/// What one unit of a [`Pair`] stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Steps {
+    /// For its gradient.
+    pub gradient: f64,
+    /// For its curvature.
+    pub curvature: f64,
+}
+
+/// What one tree is fitted to.
+#[derive(Clone, Copy, Debug)]
+pub struct Round<'a> {
+    /// The rows to fit, ascending.
+    pub fitted: &'a [u32],
+    /// Other rows whose scores are kept up to date.
+    pub carried: &'a [u32],
+    /// Per slot, whether it may be tested.
+    pub drawn: &'a [bool],
+    /// The units of the pairs.
+    pub steps: Steps,
+}
+
+/// Working memory, which one thread can use for tree after tree.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    pairs: Vec<Pair>,
+    fitted: Vec<u32>,
+    carried: Vec<u32>,
+    spare: Vec<u32>,
+}
+
+impl Scratch {
+    /// Where the next tree's derivatives go, one pair per row.
+    pub fn pairs(&mut self, rows: usize) -> &mut [Pair] {
+        self.pairs.resize(rows, [0; 2]);
+        &mut self.pairs
+    }
+}
+
+impl<'a> GradientTrees<'a> {
+    /// Gets ready to grow trees.
+    pub fn new(rows: &'a ByteRows, settings: Settings) -> Self {
+        Self { rows, layout: Layout::new(rows, settings.min_leaf), settings }
+    }
+
+    fn count_bits(&self) -> u32 {
+        usize::BITS - self.rows.rows.leading_zeros()
+    }
+
+    /// The finest steps under which no pair and no sum overflows, given bounds on a row's gradient
+    /// and curvature, and on the curvature of all rows.
+    pub fn steps(&self, gradient: f64, curvature: f64, total_curvature: f64) -> Steps {
+        const PAIR_RANGE: f64 = (1 << 30) as f64;
+        let sum_range = (1_u64 << (61 - self.count_bits())) as f64;
+        Steps {
+            gradient: (gradient / PAIR_RANGE).max(1e-30),
+            curvature: (curvature / PAIR_RANGE).max(total_curvature / sum_range),
+        }
+    }
+
+    /// Grows the tree of one output and adds its answers to `scores`. Also gives each split's slot
+    /// and gain.
+    pub fn grow(
+        &self,
+        round: Round,
+        output: usize,
+        scores: &mut [f32],
+        scratch: &mut Scratch,
+    ) -> (FlatTree, Vec<(u32, f64)>) {
+        let Scratch { pairs, fitted, carried, spare } = scratch;
+        let Settings { max_depth, max_leaves, min_leaf, l2, outputs, .. } = self.settings;
+        let objective = Objective {
+            count_bits: self.count_bits(),
+            gradient_step: round.steps.gradient,
+            curvature_step: round.steps.curvature,
+            l2,
+            min_leaf: min_leaf as i64,
+        };
+        let bins: usize = self.layout.groups.iter().map(|group| group.bins).sum();
+        let mut growth = Growth {
+            trees: self,
+            objective,
+            drawn: round.drawn,
+            pairs,
+            scores,
+            draft: Draft::new(Adds::Value(output as u32)),
+            gains: Vec::new(),
+            spare,
+            histograms_left: KEPT_HISTOGRAM_BYTES / (bins * size_of::<Sums>()).max(1),
+        };
+        round.fitted.clone_into(fitted);
+        round.carried.clone_into(carried);
+        let sums = fitted.iter().map(|&row| Sums::of(pairs[row as usize], objective.count_bits));
+        let total = sums.fold(Sums::default(), |total, sums| total + sums);
+        let mut root = Open::new(fitted, carried, total);
+        growth.survey(&mut root, None);
+        grow_best_first(&mut growth, root, max_depth, max_leaves);
+        let tree = growth.draft.finish(self.rows.coding.slots.len(), outputs);
+        (tree.expect("a grown tree is sound"), growth.gains)
+    }
+}
+
+struct Open<'a> {
+    fitted: &'a mut [u32],
+    carried: &'a mut [u32],
+    total: Sums,
+    /// Per group, or none.
+    histograms: Vec<Vec<Sums>>,
+    best: Option<Best>,
+}
+
+impl<'a> Open<'a> {
+    fn new(fitted: &'a mut [u32], carried: &'a mut [u32], total: Sums) -> Self {
+        Self { fitted, carried, total, histograms: Vec::new(), best: None }
+    }
+}
+
+struct Growth<'a> {
+    trees: &'a GradientTrees<'a>,
+    objective: Objective,
+    drawn: &'a [bool],
+    pairs: &'a [Pair],
+    scores: &'a mut [f32],
+    draft: Draft,
+    gains: Vec<(u32, f64)>,
+    spare: &'a mut Vec<u32>,
+    histograms_left: usize,
+}
+
+impl Growth<'_> {
+    /// Fills a node's histograms and finds its best split. Does the same for a `sibling` that
+    /// holds their parent's histograms, while each group's are still in the cache.
+    fn survey(&self, node: &mut Open, mut sibling: Option<&mut Open>) {
+        /// Less work than this, in additions to bins, is not worth sharing among threads.
+        const SHARED_WORK: usize = 20_000;
+        let (Self { objective, drawn, pairs, .. }, groups) = (self, &self.trees.layout.groups);
+        let best = |group: &Group, histogram: &mut [Sums], total: Sums| {
+            (objective.rows(total) / 2 >= objective.min_leaf)
+                .then(|| objective.best(&group.members, drawn, histogram, total))?
+        };
+        let other = sibling.as_ref().map(|sibling| sibling.total);
+        let survey = |(group, parent): (&Group, &mut Vec<Sums>)| {
+            if !group.members.iter().any(|member| drawn[member.slot as usize]) {
+                return (Vec::new(), [None; 2]);
+            }
+            let mut own = group.fill(node.fitted, pairs, objective.count_bits);
+            parent.iter_mut().zip(&own).for_each(|(bin, &own)| *bin = *bin - own);
+            let found =
+                [best(group, &mut own, node.total), other.and_then(|it| best(group, parent, it))];
+            (own, found)
+        };
+        let mut none = vec![Vec::new(); groups.len()];
+        let parents = sibling.as_mut().map_or(&mut none, |sibling| &mut sibling.histograms);
+        let work: usize =
+            groups.iter().map(|it| node.fitted.len() * it.bins / 256 + 4 * it.bins).sum();
+        let (histograms, found): (Vec<_>, Vec<_>) = match work < SHARED_WORK {
+            true => groups.iter().zip(parents).map(survey).unzip(),
+            false => groups.par_iter().zip(parents).with_max_len(1).map(survey).unzip(),
+        };
+        let best_of = |side: usize| {
+            let found = found.iter().filter_map(|pair: &[Option<Best>; 2]| pair[side]);
+            found.reduce(|best, next| if next.gain > best.gain { next } else { best })
+        };
+        (node.histograms, node.best) = (histograms, best_of(0));
+        if let Some(sibling) = sibling {
+            sibling.best = best_of(1);
+        }
+    }
+
+    fn part<'r>(&mut self, rows: &'r mut [u32], best: &Best) -> (&'r mut [u32], &'r mut [u32]) {
+        let Best { member, left, .. } = best;
+        let lefts = match self.trees.layout.lines.get(member.line) {
+            Some(bytes) => {
+                let goes_left: [bool; 256] = std::array::from_fn(|byte| {
+                    let code = member.code_of(byte);
+                    left.takes(if code == member.codes { MISSING } else { code as u8 })
+                });
+                partition(rows, self.spare, |row| goes_left[usize::from(bytes[row as usize])])
+            }
+            None => partition(rows, self.spare, |row| {
+                left.takes(self.trees.rows.code(row as usize, member.slot as usize))
+            }),
+        };
+        rows.split_at_mut(lefts)
+    }
+}
+
+impl<'a> Splitter for Growth<'a> {
+    type Node = Open<'a>;
+    type Split = Best;
+
+    fn examine(&mut self, open: &mut Open, _: Place, may_split: bool) -> Option<(Best, f64)> {
+        let best = open.best.filter(|_| may_split)?;
+        match self.histograms_left.checked_sub(1) {
+            Some(left) => self.histograms_left = left,
+            None => open.histograms.clear(),
+        }
+        Some((best, best.gain))
+    }
+
+    fn divide(
+        &mut self,
+        open: Open<'a>,
+        place: Place,
+        best: Best,
+        may_split: bool,
+        children: &mut Vec<Open<'a>>,
+    ) {
+        self.draft.split(place.number, best.member.slot, &best.left);
+        self.gains.push((best.member.slot, best.gain));
+        self.histograms_left += usize::from(!open.histograms.is_empty());
+        let (fitted, carried) = (self.part(open.fitted, &best), self.part(open.carried, &best));
+        let mut left = Open::new(fitted.0, carried.0, best.left_sums);
+        let mut right = Open::new(fitted.1, carried.1, open.total - best.left_sums);
+        let (small, large) = match left.fitted.len() <= right.fitted.len() {
+            true => (&mut left, &mut right),
+            false => (&mut right, &mut left),
+        };
+        if may_split && large.fitted.len() / 2 >= self.trees.settings.min_leaf {
+            if open.histograms.is_empty() {
+                self.survey(small, None);
+                self.survey(large, None);
+            } else {
+                large.histograms = open.histograms;
+                self.survey(small, Some(large));
+            }
+        }
+        children.extend([left, right]);
+    }
+
+    fn close(&mut self, open: Open, place: Place) {
+        // Too high a learning rate can run away, but must stay within the range of f32.
+        let step = (self.trees.settings.learning_rate * self.objective.step(open.total))
+            .clamp(-1e20, 1e20) as f32;
+        self.draft.answer(place.number, step);
+        for rows in [open.fitted, open.carried] {
+            rows.iter().for_each(|&row| self.scores[row as usize] += step);
+        }
+    }
+}

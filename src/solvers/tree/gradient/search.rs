@@ -1,0 +1,159 @@
+//! The best split in a histogram. For a side's gradient `G` and curvature `H`, the step is
+//! `-G / (H + l2)` and the loss falls in proportion to `G^2 / (H + l2)`.
+
+use super::histogram::{Member, Sums};
+use crate::ops::trees::{Left, MISSING};
+
+/// A side with less curvature than this would take an enormous step.
+const LEAST_CURVATURE: f64 = 1e-3;
+/// Levels are ordered as if each had this many more rows of no gradient, which keeps rare ones
+/// away from the ends.
+const LEVEL_SMOOTHING: f64 = 10.0;
+
+/// Reads integer sums as a loss.
+#[derive(Clone, Copy, Debug)]
+pub struct Objective {
+    pub count_bits: u32,
+    pub gradient_step: f64,
+    pub curvature_step: f64,
+    pub l2: f64,
+    pub min_leaf: i64,
+}
+
+/// A node's best split.
+#[derive(Clone, Copy, Debug)]
+pub struct Best {
+    pub member: Member,
+    pub left: Left,
+    pub left_sums: Sums,
+    pub gain: f64,
+}
+
+/// The best prefix of some bins.
+#[derive(Clone, Copy)]
+struct Prefix {
+    last: usize,
+    sums: Sums,
+    score: f64,
+}
+
+impl Objective {
+    #[inline(always)]
+    pub fn rows(&self, sums: Sums) -> i64 {
+        sums.0[1] & ((1 << self.count_bits) - 1)
+    }
+
+    #[inline(always)]
+    fn curvature(&self, sums: Sums) -> f64 {
+        (sums.0[1] >> self.count_bits) as f64 * self.curvature_step
+    }
+
+    pub fn step(&self, sums: Sums) -> f64 {
+        -(sums.0[0] as f64) * self.gradient_step
+            / (self.curvature(sums) + self.l2).max(LEAST_CURVATURE)
+    }
+
+    /// The best split that gains anything among the `drawn` members. Of equals, the first wins.
+    pub fn best(
+        &self,
+        members: &[Member],
+        drawn: &[bool],
+        histogram: &mut [Sums],
+        total: Sums,
+    ) -> Option<Best> {
+        let undivided = (total.0[0] as f64).powi(2) / (self.curvature(total) + self.l2);
+        let (mut best, mut score) = (None, undivided * (1.0 + 1e-9));
+        for &member in members.iter().filter(|member| drawn[member.slot as usize]) {
+            let bins = &mut histogram[member.first..=member.first + member.codes];
+            if let Some(implied) = member.implied {
+                let others =
+                    bins.iter().fold(Sums::default(), |sum, &bin| sum + bin) - bins[implied];
+                if self.rows(others) < self.min_leaf {
+                    continue;
+                }
+                bins[implied] = total - others;
+            }
+            let found = match member.nominal {
+                true => self.best_set(bins, total, score),
+                false => self.best_cut(bins, total, score),
+            };
+            if let Some((left, prefix)) = found {
+                score = prefix.score;
+                let gain = (score - undivided) * self.gradient_step.powi(2);
+                best = Some(Best { member, left, left_sums: prefix.sums, gain });
+            }
+        }
+        best
+    }
+
+    /// The prefix of `bins` that scores most, on top of `start`, if it scores more than `to_beat`.
+    #[inline(always)]
+    fn best_prefix(
+        &self,
+        start: Sums,
+        bins: &[Sums],
+        total: Sums,
+        mut to_beat: f64,
+    ) -> Option<Prefix> {
+        let (mut left, mut best) = (start, None);
+        let (gradient, curvature, rows) =
+            (total.0[0] as f64, self.curvature(total), self.rows(total));
+        for (last, &bin) in bins.iter().enumerate() {
+            left += bin;
+            let (left_gradient, left_curvature) = (left.0[0] as f64, self.curvature(left));
+            let (right_gradient, right_curvature) =
+                (gradient - left_gradient, curvature - left_curvature);
+            let (left_cost, right_cost) = (left_curvature + self.l2, right_curvature + self.l2);
+            // The score as one fraction, which only an improvement has to divide.
+            let above = left_gradient.powi(2) * right_cost + right_gradient.powi(2) * left_cost;
+            let below = left_cost * right_cost;
+            if above > to_beat * below
+                && self.rows(left).min(rows - self.rows(left)) >= self.min_leaf
+                && left_curvature.min(right_curvature) >= LEAST_CURVATURE
+                && self.rows(bin) > 0
+            {
+                to_beat = above / below * (1.0 + 1e-12);
+                best = Some(Prefix { last, sums: left, score: to_beat });
+            }
+        }
+        best
+    }
+
+    fn best_cut(&self, bins: &[Sums], total: Sums, to_beat: f64) -> Option<(Left, Prefix)> {
+        let (&missing, bins) = bins.split_last()?;
+        let mut best = (self.best_prefix(Sums::default(), bins, total, to_beat))
+            .map(|it| (it, self.rows(missing) == 0 && 2 * self.rows(it.sums) > self.rows(total)));
+        if self.rows(missing) > 0 {
+            let to_beat = best.map_or(to_beat, |(prefix, _)| prefix.score);
+            best = self.best_prefix(missing, bins, total, to_beat).map(|it| (it, true)).or(best);
+        }
+        let (prefix, missing) = best?;
+        // Codes that fall between the node's own go to the nearer side.
+        let empty = bins[prefix.last + 1..].iter().position(|&bin| self.rows(bin) > 0);
+        let last = empty.map_or(MISSING - 1, |empty| (prefix.last + empty / 2) as u8);
+        Some((Left::UpTo { last, missing }, prefix))
+    }
+
+    fn best_set(&self, bins: &[Sums], total: Sums, to_beat: f64) -> Option<(Left, Prefix)> {
+        let smoothing = LEVEL_SMOOTHING * self.curvature(total) / self.rows(total) as f64;
+        let mean = |bin: Sums| bin.0[0] as f64 / (self.curvature(bin) + smoothing);
+        let present = bins.iter().enumerate().filter(|&(_, &bin)| self.rows(bin) > 0);
+        let mut order: Vec<(usize, f64)> = present.map(|(code, &bin)| (code, mean(bin))).collect();
+        order.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let ordered: Vec<Sums> = order.iter().map(|&(code, _)| bins[code]).collect();
+        let prefix = self.best_prefix(Sums::default(), &ordered, total, to_beat)?;
+
+        // The side with the missing cells, or else the larger, takes the levels that the node lacks.
+        let (first, second) = order.split_at(prefix.last + 1);
+        let first_takes_rest = match order.iter().position(|&(code, _)| code == bins.len() - 1) {
+            Some(missing) => missing <= prefix.last,
+            None => 2 * self.rows(prefix.sums) > self.rows(total),
+        };
+        let (named, sums) =
+            if first_takes_rest { (second, total - prefix.sums) } else { (first, prefix.sums) };
+        Some((
+            Left::Among(named.iter().map(|&(code, _)| code as u8).collect()),
+            Prefix { sums, ..prefix },
+        ))
+    }
+}

@@ -1,0 +1,25 @@
+//! Tree growth: one grower, and a splitter for each way of choosing tests.
+//!
+//! | Splitter | Chooses | Grows |
+//! |---|---|---|
+//! | [`cart`] | the best binary test over all columns | a [`DecisionTree`] |
+//! | [`multiway`] | the tests of ID3 and C4.5 | a [`DecisionTree`] |
+//! | [`random`] | the best binary test over a few columns drawn at each node | a flat tree |
+//! | [`gradient`] | the best second-order step, from histograms | a flat tree |
+
+mod bins;
+pub mod cart;
+mod columns;
+mod decision;
+pub mod gradient;
+mod grower;
+pub mod multiway;
+pub mod random;
+mod samples;
+mod search;
+mod tally;
+
+pub use bins::{ByteRows, RankedRows};
+pub use decision::{Answer, DecisionTree, Missing, Node, Test};
+pub use samples::{Outcomes, Sample};
+pub use search::Impurity;
