@@ -334,7 +334,7 @@ fn sparse_rows_give_the_answers_of_dense_ones() {
 #[test]
 fn weights_matter_and_a_row_of_no_weight_does_not() {
     each_learner(|entry, task| {
-        let (recipe, mut data) = (default(entry), weighted(messy(task)));
+        let (recipe, mut data) = (default(entry), weighted(generated(task, 240)));
         let expected = predict(&recipe, &fold(&recipe, &data));
         let relabelled: Vec<u32> = (0..240).map(|row| if row % 4 == 0 { 1 } else { row }).collect();
         data.rows.y = data.rows.y.select(&relabelled);

@@ -73,7 +73,8 @@ fn all_rows_can_vote_but_no_more() {
 
 /// The features of every row of `x`, under a scaling fitted on the first three.
 fn scaled(x: &Array2<f64>, scale: Scale) -> Array2<f32> {
-    let data = Dataset::from_values(x.view(), (0..x.nrows()).map(|row| row as f64).collect());
+    let data =
+        Dataset::from_values(x.view(), (0..x.nrows()).map(|row| row as f64).collect::<Vec<_>>());
     let Dataset { schema, rows, .. } = data.unwrap();
     let encoding = fit_encoding(&schema, &rows.x, &[0, 1, 2], None, scale);
     let (view, mut out) = (View::whole(rows.x, encoding.into()), Array2::zeros(x.dim()));
