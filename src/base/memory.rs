@@ -67,7 +67,13 @@ const CACHE_LINE: usize = 64;
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
     const MOST_BYTES: usize = 8 * CACHE_LINE;
-    for offset in (0..size_of_val(values).min(MOST_BYTES)).step_by(CACHE_LINE) {
+    prefetch_all(&values[..values.len().min(MOST_BYTES / size_of::<T>())]);
+}
+
+/// Starts fetching all of `values` into the cache, ahead of reads in no order.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(values: &[T]) {
+    for offset in (0..size_of_val(values)).step_by(CACHE_LINE) {
         let _address = values.as_ptr().cast::<i8>().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.

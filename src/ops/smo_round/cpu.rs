@@ -53,9 +53,10 @@ impl<'a> CpuRounds<'a> {
         );
         let padded: usize = ranges.iter().map(|range| range.len().next_multiple_of(PANEL)).sum();
         // Fresh memory costs about as much as computing a line of narrow points again, so past a
-        // modest size the cache grows only with their width.
+        // modest size the cache grows only with the cells that a point stores.
         const ALWAYS_WORTH_BYTES: usize = 256 << 20;
-        let worthwhile = (ALWAYS_WORTH_BYTES / (4 * padded)).max(1024 + 32 * points.width());
+        let stored = points.table.stored_cells() / points.len().max(1);
+        let worthwhile = (ALWAYS_WORTH_BYTES / (4 * padded)).max(1024 + 32 * stored);
         let slots = worthwhile.min(memory / 2 / (4 * padded));
         let block = |range: &Range<usize>| {
             let targets: Vec<u32> = range.clone().map(|point| point as u32).collect();

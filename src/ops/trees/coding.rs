@@ -2,6 +2,8 @@
 //!
 //! That is exact, and it makes rows a quarter of the size and a test one byte comparison.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::dispatch;
 
 use crate::base::{Row, View};
@@ -66,7 +68,7 @@ pub fn rank(marks: &[f32], cells: &[f32], ranks: &mut [u32]) {
         for (rank, &cell) in ranks.iter_mut().zip(cells) {
             // SAFETY: a rank plus `span` never passes the number of marks, and 1 <= half <= span.
             let mark = unsafe { *marks.get_unchecked(*rank as usize + half - 1) };
-            *rank += u32::from(mark < cell) * half as u32;
+            *rank = select_unpredictable(mark < cell, *rank + half as u32, *rank);
         }
         span /= 2;
     }

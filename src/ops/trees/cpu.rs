@@ -7,13 +7,14 @@
 use fearless_simd::{dispatch, prelude::*, u8x16, u8x64};
 use rayon::prelude::*;
 
-use super::flat::{Adds, FlatTree, IS_SET, MISSING_LEFT, Node, Set};
+use super::flat::{Adds, Draft, FlatTree, IS_SET, MISSING_LEFT, Node, Set};
 use super::{Ensemble, Request, TILE};
 use crate::base::View;
+use crate::base::memory::prefetch_all;
 use crate::ops::simd_level;
 
-/// The codes and sums of a block of rows stay in the second-level cache beside one large tree.
-const BLOCK_BYTES: usize = 384 << 10;
+/// Each large tree is fetched from memory once for a block of rows with this many codes and sums.
+const BLOCK_BYTES: usize = 3 << 20;
 /// Small trees go through a tile in batches of this many nodes, while it is in the first-level cache.
 const BATCH_NODES: usize = 4096;
 /// A sweep keeps each row's node in a byte.
@@ -49,6 +50,12 @@ pub fn sums(ensemble: &Ensemble, x: &View, request: Request, excluded: Excluded)
                     nodes <= BATCH_NODES
                 };
                 let count = ensemble.trees[next..end].iter().take_while(has_room).count().max(1);
+                // Reading a large tree in order is much quicker than meeting its nodes at random.
+                let Draft { nodes, answers, .. } = &ensemble.trees[next].parts;
+                if nodes.len() < 16 * TILE * tiles.len() {
+                    prefetch_all(nodes);
+                    prefetch_all(answers);
+                }
                 for tile in &mut tiles {
                     for number in next..next + count {
                         let excluded = excluded.map(|all| &all[number][tile.first / 64..]);

@@ -6,17 +6,18 @@
 use std::ops::{Add, AddAssign, Sub};
 
 use bytemuck::Zeroable;
+use fearless_simd::{dispatch, i64x2, prelude::*};
 use rayon::prelude::*;
 
+use super::derivatives::{Derivatives, Pair, RUN, unpacked};
+use crate::base::memory::prefetch;
+use crate::ops::simd_level;
 use crate::solvers::tree::ByteRows;
 use crate::solvers::tree::columns::{Codes, SparseCodes};
 
-/// A group's histograms, of this many lines, fit the first-level cache.
-const LANES: usize = 8;
+/// A group's sums of words, for this many lines, fit the first-level cache.
+const LANES: usize = 16;
 const BYTES: usize = 256;
-
-/// One row's gradient, and its curvature, which is positive, as whole numbers of steps.
-pub type Pair = [i32; 2];
 
 /// A gradient, and then a curvature above a count of rows.
 #[repr(C, align(16))]
@@ -104,10 +105,9 @@ impl Layout {
         };
         let members: Vec<Member> = (0..rows.columns.kinds.len()).map(member).collect();
         match &rows.columns.codes {
-            Codes::Sparse(sparse) => Self {
-                groups: vec![sparse_group(rows, sparse, members, min_leaf)],
-                lines: Vec::new(),
-            },
+            Codes::Sparse(sparse) => {
+                Self { groups: sparse_groups(rows, sparse, members, min_leaf), lines: Vec::new() }
+            }
             _ => Self::dense(rows, members),
         }
     }
@@ -125,9 +125,11 @@ impl Layout {
         }
         // Equal groups, and an even number of them, share out well among threads.
         let count = lines.len().div_ceil(LANES);
-        let width = lines.len().div_ceil(count.next_multiple_of(count.clamp(1, 2)).max(1)).max(1);
+        let count = count.next_multiple_of(if lines.len() > LANES / 2 { 2 } else { 1 });
+        let width = lines.len().div_ceil(count.max(1)).max(1);
         let group = |(number, lines): (usize, &[Line])| {
-            let mut cells = vec![[0; LANES]; rows.rows];
+            // A lane without a line may still be added up, and should not wait on one bin.
+            let mut cells: Vec<_> = (0..rows.rows).map(|row| [row as u8; LANES]).collect();
             let mut members = Vec::new();
             for (lane, line) in lines.iter().enumerate() {
                 cells.iter_mut().zip(&line.bytes).for_each(|(cell, &byte)| cell[lane] = byte);
@@ -200,61 +202,89 @@ impl Line {
     }
 }
 
-fn sparse_group(rows: &ByteRows, sparse: &SparseCodes, all: Vec<Member>, min_leaf: usize) -> Group {
+fn sparse_groups(
+    rows: &ByteRows,
+    sparse: &SparseCodes,
+    all: Vec<Member>,
+    min_leaf: usize,
+) -> Vec<Group> {
+    /// A histogram of this many bins, and its sibling's, fit the second-level cache.
+    const CACHED_BINS: usize = 1 << 13;
     let each_row = || (0..rows.rows as u32).map(|row| sparse.row(row));
     let mut counts = vec![0; all.len()];
     each_row().flatten().for_each(|&(slot, _)| counts[slot as usize] += 1);
-    let mut bins = 0;
-    let place = |member: Member| {
-        let (slot, first) = (member.slot as usize, bins);
-        (counts[slot] >= min_leaf).then(|| {
-            bins += member.codes + 1;
-            let zero = member.codes.min(rows.columns.kinds[slot].zero as usize);
-            Member { first, implied: Some(zero), ..member }
-        })
-    };
-    let kept: Vec<Option<Member>> = all.into_iter().map(place).collect();
-    let (mut starts, mut cells) = (vec![0], Vec::new());
+    let kept = || all.iter().filter(|member| counts[member.slot as usize] >= min_leaf);
+    // Each group lists every row, so there are no more of them than a row has cells.
+    let most_groups = (counts.iter().sum::<usize>() / rows.rows).max(2);
+    let most_bins = CACHED_BINS.max(kept().map(|it| it.codes + 1).sum::<usize>() / most_groups);
+
+    let (mut groups, mut places) = (Vec::<Group>::new(), vec![None; all.len()]);
+    for &member in kept() {
+        if groups.last().is_none_or(|group| group.bins >= most_bins) {
+            groups.push(Group {
+                members: Vec::new(),
+                bins: 0,
+                cells: Cells::Sparse(Vec::new(), Vec::new()),
+            });
+        }
+        let (number, slot) = (groups.len() - 1, member.slot as usize);
+        let Group { members, bins, .. } = &mut groups[number];
+        let zero = member.codes.min(rows.columns.kinds[slot].zero as usize);
+        members.push(Member { first: *bins, implied: Some(zero), ..member });
+        places[slot] = Some((number, *bins));
+        *bins += member.codes + 1;
+    }
+    let mut lists = vec![(vec![0], Vec::new()); groups.len()];
     for pairs in each_row() {
-        let bin = |&(slot, code): &(u32, u32)| {
-            kept[slot as usize]
-                .map(|member| (member.first + member.codes.min(code as usize)) as u32)
-        };
-        cells.extend(pairs.iter().filter_map(bin));
-        starts.push(cells.len());
+        for &(slot, code) in pairs {
+            if let Some((group, first)) = places[slot as usize] {
+                lists[group].1.push((first + all[slot as usize].codes.min(code as usize)) as u32);
+            }
+        }
+        lists.iter_mut().for_each(|(starts, cells)| starts.push(cells.len()));
     }
-    Group {
-        members: kept.into_iter().flatten().collect(),
-        bins,
-        cells: Cells::Sparse(starts, cells),
+    for (group, (starts, cells)) in groups.iter_mut().zip(lists) {
+        group.cells = Cells::Sparse(starts, cells);
     }
+    groups
 }
 
 impl Group {
-    /// The histogram of `rows`.
-    pub fn fill(&self, rows: &[u32], pairs: &[Pair], count_bits: u32) -> Vec<Sums> {
+    /// The histogram of some `light` rows and some `heavy` ones.
+    pub fn fill(
+        &self,
+        [light, heavy]: [&[u32]; 2],
+        of: &Derivatives,
+        count_bits: u32,
+    ) -> Vec<Sums> {
         /// More rows than this, and than there are bins, are shared among threads.
         const SHARED_ROWS: usize = 1 << 16;
-        if rows.len() > SHARED_ROWS.max(self.bins) {
-            let (first, second) = rows.split_at(rows.len() / 2);
-            let fill = |rows| self.fill(rows, pairs, count_bits);
-            let (mut histogram, more) = rayon::join(|| fill(first), || fill(second));
+        if light.len() + heavy.len() > SHARED_ROWS.max(self.bins) {
+            let [light, heavy] = [light, heavy].map(|rows| rows.split_at(rows.len() / 2));
+            let fill = |rows| self.fill(rows, of, count_bits);
+            let (mut histogram, more) =
+                rayon::join(|| fill([light.0, heavy.0]), || fill([light.1, heavy.1]));
             histogram.iter_mut().zip(more).for_each(|(bin, more)| *bin += more);
             return histogram;
         }
         let mut histogram = vec![Sums::default(); self.bins];
-        let sums =
-            rows.iter().map(|&row| (row as usize, Sums::of(pairs[row as usize], count_bits)));
         match &self.cells {
             Cells::Dense(cells, lanes) => {
                 let lines = histogram.as_chunks_mut().0;
-                let add = [
-                    add::<1>, add::<2>, add::<3>, add::<4>, add::<5>, add::<6>, add::<7>, add::<8>,
-                ];
-                add[lanes - 1](lines, cells, rows, pairs, count_bits);
+                add_pairs(lines, cells, heavy, &of.pairs, count_bits);
+                for run in light.chunks(RUN) {
+                    // Unpacking costs as much as adding a row to every bin.
+                    match run.len() > BYTES {
+                        true => ADD_WORDS[lanes.div_ceil(2) - 1](
+                            lines, cells, run, &of.words, count_bits,
+                        ),
+                        false => add_pairs(lines, cells, run, &of.pairs, count_bits),
+                    }
+                }
             }
             Cells::Sparse(starts, cells) => {
-                for (row, sums) in sums {
+                for row in light.iter().chain(heavy).map(|&row| row as usize) {
+                    let sums = Sums::of(of.pairs[row], count_bits);
                     cells[starts[row]..starts[row + 1]]
                         .iter()
                         .for_each(|&bin| histogram[bin as usize] += sums);
@@ -265,23 +295,71 @@ impl Group {
     }
 }
 
-fn add<const N: usize>(
+/// Visits the cells and the value of each of `rows`, which may lie far apart.
+#[inline(always)]
+fn each_row<T: Copy>(
+    cells: &[[u8; LANES]],
+    values: &[T],
+    rows: &[u32],
+    mut visit: impl FnMut(&[u8; LANES], T),
+) {
+    const AHEAD: usize = 16;
+    let values = &values[..cells.len()];
+    for (index, &row) in rows.iter().enumerate() {
+        if let Some(&later) = rows.get(index + AHEAD) {
+            prefetch(&cells[later as usize]);
+            prefetch(std::slice::from_ref(&values[later as usize]));
+        }
+        visit(&cells[row as usize], values[row as usize]);
+    }
+}
+
+fn add_pairs(
     lines: &mut [[Sums; BYTES]],
     cells: &[[u8; LANES]],
     rows: &[u32],
     pairs: &[Pair],
     count_bits: u32,
 ) {
-    let (lines, pairs) = (&mut lines[..N], &pairs[..cells.len()]);
-    fearless_simd::dispatch!(crate::ops::simd_level(), simd => {
-        use fearless_simd::{i64x2, prelude::*};
-        for &row in rows {
-            let (bytes, sums) = (&cells[row as usize], Sums::of(pairs[row as usize], count_bits));
-            let sums = i64x2::load_array(simd, sums.0);
-            for (line, &byte) in lines.iter_mut().zip(bytes) {
-                let bin = &mut line[usize::from(byte)].0;
-                (i64x2::load_array_ref(simd, bin) + sums).store_array(bin);
-            }
+    dispatch!(simd_level(), simd => each_row(cells, pairs, rows, #[inline(always)] |bytes, pair| {
+        let sums = i64x2::load_array(simd, Sums::of(pair, count_bits).0);
+        for (line, &byte) in lines.iter_mut().zip(bytes) {
+            let bin = &mut line[usize::from(byte)].0;
+            (i64x2::load_array_ref(simd, bin) + sums).store_array(bin);
         }
+    }));
+}
+
+type AddWords = fn(&mut [[Sums; BYTES]], &[[u8; LANES]], &[u32], &[i64], u32);
+
+/// For up to two lines, up to four, and so on.
+const ADD_WORDS: [AddWords; LANES / 2] = [
+    add_words::<2>,
+    add_words::<4>,
+    add_words::<6>,
+    add_words::<8>,
+    add_words::<10>,
+    add_words::<12>,
+    add_words::<14>,
+    add_words::<16>,
+];
+
+fn add_words<const N: usize>(
+    lines: &mut [[Sums; BYTES]],
+    cells: &[[u8; LANES]],
+    run: &[u32],
+    words: &[i64],
+    count_bits: u32,
+) {
+    let mut sums = [[0; BYTES]; N];
+    each_row(cells, words, run, |bytes, word| {
+        sums.iter_mut().zip(bytes).for_each(|(line, &byte)| line[usize::from(byte)] += word);
+    });
+    unpack_into(lines.as_flattened_mut(), sums.as_flattened(), count_bits);
+}
+
+fn unpack_into(bins: &mut [Sums], words: &[i64], count_bits: u32) {
+    dispatch!(simd_level(), _ => for (bin, &word) in bins.iter_mut().zip(words) {
+        *bin += unpacked(word, count_bits);
     });
 }

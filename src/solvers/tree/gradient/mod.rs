@@ -1,6 +1,7 @@
 //! The trees of gradient boosting: grown leaf by leaf from histograms of a loss's first two
 //! derivatives (Friedman, 2001; Ke and others, 2017).
 
+mod derivatives;
 mod histogram;
 mod search;
 
@@ -9,12 +10,13 @@ use rayon::prelude::*;
 use super::ByteRows;
 use super::grower::{Place, Splitter, grow_best_first, partition};
 use crate::ops::trees::{Adds, Draft, FlatTree, MISSING};
-pub use histogram::Pair;
+use derivatives::Derivatives;
+pub use derivatives::Pair;
 use histogram::{Group, Layout, Sums};
 use search::{Best, Objective};
 
 /// Past this, a tree's waiting leaves drop their histograms, and both children are filled afresh.
-const KEPT_HISTOGRAM_BYTES: usize = 128 << 20;
+const KEPT_HISTOGRAM_BYTES: usize = 512 << 20;
 
 /// How the trees are grown.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +68,7 @@ pub struct Round<'a> {
 /// Working memory, which one thread can use for tree after tree.
 #[derive(Debug, Default)]
 pub struct Scratch {
-    pairs: Vec<Pair>,
+    derivatives: Derivatives,
     fitted: Vec<u32>,
     carried: Vec<u32>,
     spare: Vec<u32>,
@@ -75,8 +77,8 @@ pub struct Scratch {
 impl Scratch {
     /// Where the next tree's derivatives go, one pair per row.
     pub fn pairs(&mut self, rows: usize) -> &mut [Pair] {
-        self.pairs.resize(rows, [0; 2]);
-        &mut self.pairs
+        self.derivatives.pairs.resize(rows, [0; 2]);
+        &mut self.derivatives.pairs
     }
 }
 
@@ -110,12 +112,13 @@ impl<'a> GradientTrees<'a> {
         scores: &mut [f32],
         scratch: &mut Scratch,
     ) -> (FlatTree, Vec<(u32, f64)>) {
-        let Scratch { pairs, fitted, carried, spare } = scratch;
+        let Scratch { derivatives, fitted, carried, spare } = scratch;
+        let steps = derivatives.lighten(round.fitted, round.steps);
         let Settings { max_depth, max_leaves, min_leaf, l2, outputs, .. } = self.settings;
         let objective = Objective {
             count_bits: self.count_bits(),
-            gradient_step: round.steps.gradient,
-            curvature_step: round.steps.curvature,
+            gradient_step: steps.gradient,
+            curvature_step: steps.curvature,
             l2,
             min_leaf: min_leaf as i64,
         };
@@ -124,7 +127,7 @@ impl<'a> GradientTrees<'a> {
             trees: self,
             objective,
             drawn: round.drawn,
-            pairs,
+            derivatives,
             scores,
             draft: Draft::new(Adds::Value(output as u32)),
             gains: Vec::new(),
@@ -133,9 +136,13 @@ impl<'a> GradientTrees<'a> {
         };
         round.fitted.clone_into(fitted);
         round.carried.clone_into(carried);
-        let sums = fitted.iter().map(|&row| Sums::of(pairs[row as usize], objective.count_bits));
-        let total = sums.fold(Sums::default(), |total, sums| total + sums);
-        let mut root = Open::new(fitted, carried, total);
+        let mut total = Sums::default();
+        let lights = partition(fitted, growth.spare, |row| {
+            total += Sums::of(derivatives.pairs[row as usize], objective.count_bits);
+            derivatives.words[row as usize] != 0
+        });
+        let (light, heavy) = fitted.split_at_mut(lights);
+        let mut root = Open::new([light, heavy, carried], total);
         growth.survey(&mut root, None);
         grow_best_first(&mut growth, root, max_depth, max_leaves);
         let tree = growth.draft.finish(self.rows.coding.slots.len(), outputs);
@@ -144,8 +151,8 @@ impl<'a> GradientTrees<'a> {
 }
 
 struct Open<'a> {
-    fitted: &'a mut [u32],
-    carried: &'a mut [u32],
+    /// Its light rows, its heavy ones, and those that are only carried.
+    rows: [&'a mut [u32]; 3],
     total: Sums,
     /// Per group, or none.
     histograms: Vec<Vec<Sums>>,
@@ -153,8 +160,12 @@ struct Open<'a> {
 }
 
 impl<'a> Open<'a> {
-    fn new(fitted: &'a mut [u32], carried: &'a mut [u32], total: Sums) -> Self {
-        Self { fitted, carried, total, histograms: Vec::new(), best: None }
+    fn new(rows: [&'a mut [u32]; 3], total: Sums) -> Self {
+        Self { rows, total, histograms: Vec::new(), best: None }
+    }
+
+    fn fitted(&self) -> usize {
+        self.rows[0].len() + self.rows[1].len()
     }
 }
 
@@ -162,7 +173,7 @@ struct Growth<'a> {
     trees: &'a GradientTrees<'a>,
     objective: Objective,
     drawn: &'a [bool],
-    pairs: &'a [Pair],
+    derivatives: &'a Derivatives,
     scores: &'a mut [f32],
     draft: Draft,
     gains: Vec<(u32, f64)>,
@@ -176,7 +187,8 @@ impl Growth<'_> {
     fn survey(&self, node: &mut Open, mut sibling: Option<&mut Open>) {
         /// Less work than this, in additions to bins, is not worth sharing among threads.
         const SHARED_WORK: usize = 20_000;
-        let (Self { objective, drawn, pairs, .. }, groups) = (self, &self.trees.layout.groups);
+        let (Self { objective, drawn, derivatives, .. }, groups) =
+            (self, &self.trees.layout.groups);
         let best = |group: &Group, histogram: &mut [Sums], total: Sums| {
             (objective.rows(total) / 2 >= objective.min_leaf)
                 .then(|| objective.best(&group.members, drawn, histogram, total))?
@@ -186,7 +198,8 @@ impl Growth<'_> {
             if !group.members.iter().any(|member| drawn[member.slot as usize]) {
                 return (Vec::new(), [None; 2]);
             }
-            let mut own = group.fill(node.fitted, pairs, objective.count_bits);
+            let mut own =
+                group.fill([node.rows[0], node.rows[1]], derivatives, objective.count_bits);
             parent.iter_mut().zip(&own).for_each(|(bin, &own)| *bin = *bin - own);
             let found =
                 [best(group, &mut own, node.total), other.and_then(|it| best(group, parent, it))];
@@ -194,8 +207,7 @@ impl Growth<'_> {
         };
         let mut none = vec![Vec::new(); groups.len()];
         let parents = sibling.as_mut().map_or(&mut none, |sibling| &mut sibling.histograms);
-        let work: usize =
-            groups.iter().map(|it| node.fitted.len() * it.bins / 256 + 4 * it.bins).sum();
+        let work: usize = groups.iter().map(|it| node.fitted() * it.bins / 256 + 4 * it.bins).sum();
         let (histograms, found): (Vec<_>, Vec<_>) = match work < SHARED_WORK {
             true => groups.iter().zip(parents).map(survey).unzip(),
             false => groups.par_iter().zip(parents).with_max_len(1).map(survey).unzip(),
@@ -210,21 +222,28 @@ impl Growth<'_> {
         }
     }
 
-    fn part<'r>(&mut self, rows: &'r mut [u32], best: &Best) -> (&'r mut [u32], &'r mut [u32]) {
+    /// Each list's rows that go left, and those that go right.
+    fn part<'r>(
+        &mut self,
+        lists: [&'r mut [u32]; 3],
+        best: &Best,
+    ) -> [(&'r mut [u32], &'r mut [u32]); 3] {
         let Best { member, left, .. } = best;
-        let lefts = match self.trees.layout.lines.get(member.line) {
-            Some(bytes) => {
-                let goes_left: [bool; 256] = std::array::from_fn(|byte| {
-                    let code = member.code_of(byte);
-                    left.takes(if code == member.codes { MISSING } else { code as u8 })
-                });
-                partition(rows, self.spare, |row| goes_left[usize::from(bytes[row as usize])])
-            }
-            None => partition(rows, self.spare, |row| {
-                left.takes(self.trees.rows.code(row as usize, member.slot as usize))
-            }),
-        };
-        rows.split_at_mut(lefts)
+        let goes_left: [bool; 256] = std::array::from_fn(|byte| {
+            let code = member.code_of(byte);
+            left.takes(if code == member.codes { MISSING } else { code as u8 })
+        });
+        lists.map(|rows| {
+            let lefts = match self.trees.layout.lines.get(member.line) {
+                Some(bytes) => {
+                    partition(rows, self.spare, |row| goes_left[usize::from(bytes[row as usize])])
+                }
+                None => partition(rows, self.spare, |row| {
+                    left.takes(self.trees.rows.code(row as usize, member.slot as usize))
+                }),
+            };
+            rows.split_at_mut(lefts)
+        })
     }
 }
 
@@ -252,14 +271,14 @@ impl<'a> Splitter for Growth<'a> {
         self.draft.split(place.number, best.member.slot, &best.left);
         self.gains.push((best.member.slot, best.gain));
         self.histograms_left += usize::from(!open.histograms.is_empty());
-        let (fitted, carried) = (self.part(open.fitted, &best), self.part(open.carried, &best));
-        let mut left = Open::new(fitted.0, carried.0, best.left_sums);
-        let mut right = Open::new(fitted.1, carried.1, open.total - best.left_sums);
-        let (small, large) = match left.fitted.len() <= right.fitted.len() {
+        let [light, heavy, carried] = self.part(open.rows, &best);
+        let mut left = Open::new([light.0, heavy.0, carried.0], best.left_sums);
+        let mut right = Open::new([light.1, heavy.1, carried.1], open.total - best.left_sums);
+        let (small, large) = match left.fitted() <= right.fitted() {
             true => (&mut left, &mut right),
             false => (&mut right, &mut left),
         };
-        if may_split && large.fitted.len() / 2 >= self.trees.settings.min_leaf {
+        if may_split && large.fitted() / 2 >= self.trees.settings.min_leaf {
             if open.histograms.is_empty() {
                 self.survey(small, None);
                 self.survey(large, None);
@@ -276,7 +295,7 @@ impl<'a> Splitter for Growth<'a> {
         let step = (self.trees.settings.learning_rate * self.objective.step(open.total))
             .clamp(-1e20, 1e20) as f32;
         self.draft.answer(place.number, step);
-        for rows in [open.fitted, open.carried] {
+        for rows in open.rows {
             rows.iter().for_each(|&row| self.scores[row as usize] += step);
         }
     }

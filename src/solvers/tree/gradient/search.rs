@@ -1,7 +1,10 @@
 //! The best split in a histogram. For a side's gradient `G` and curvature `H`, the step is
 //! `-G / (H + l2)` and the loss falls in proportion to `G^2 / (H + l2)`.
 
+use fearless_simd::dispatch;
+
 use super::histogram::{Member, Sums};
+use crate::ops::simd_level;
 use crate::ops::trees::{Left, MISSING};
 
 /// A side with less curvature than this would take an enormous step.
@@ -9,6 +12,9 @@ const LEAST_CURVATURE: f64 = 1e-3;
 /// Levels are ordered as if each had this many more rows of no gradient, which keeps rare ones
 /// away from the ends.
 const LEVEL_SMOOTHING: f64 = 10.0;
+
+/// Room for the running sums of one member's bins.
+type Prefixes = [Sums; 256];
 
 /// Reads integer sums as a loss.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +69,7 @@ impl Objective {
     ) -> Option<Best> {
         let undivided = (total.0[0] as f64).powi(2) / (self.curvature(total) + self.l2);
         let (mut best, mut score) = (None, undivided * (1.0 + 1e-9));
+        let prefixes = &mut [Sums::default(); 256];
         for &member in members.iter().filter(|member| drawn[member.slot as usize]) {
             let bins = &mut histogram[member.first..=member.first + member.codes];
             if let Some(implied) = member.implied {
@@ -74,8 +81,8 @@ impl Objective {
                 bins[implied] = total - others;
             }
             let found = match member.nominal {
-                true => self.best_set(bins, total, score),
-                false => self.best_cut(bins, total, score),
+                true => self.best_set(bins, total, score, prefixes),
+                false => self.best_cut(bins, total, score, prefixes),
             };
             if let Some((left, prefix)) = found {
                 score = prefix.score;
@@ -87,45 +94,68 @@ impl Objective {
     }
 
     /// The prefix of `bins` that scores most, on top of `start`, if it scores more than `to_beat`.
-    #[inline(always)]
     fn best_prefix(
         &self,
         start: Sums,
         bins: &[Sums],
         total: Sums,
         mut to_beat: f64,
+        prefixes: &mut Prefixes,
     ) -> Option<Prefix> {
-        let (mut left, mut best) = (start, None);
+        const BLOCK: usize = 32;
         let (gradient, curvature, rows) =
             (total.0[0] as f64, self.curvature(total), self.rows(total));
-        for (last, &bin) in bins.iter().enumerate() {
-            left += bin;
+        // The score as one fraction, which only an improvement has to divide.
+        let fraction = |left: Sums| {
             let (left_gradient, left_curvature) = (left.0[0] as f64, self.curvature(left));
             let (right_gradient, right_curvature) =
                 (gradient - left_gradient, curvature - left_curvature);
             let (left_cost, right_cost) = (left_curvature + self.l2, right_curvature + self.l2);
-            // The score as one fraction, which only an improvement has to divide.
-            let above = left_gradient.powi(2) * right_cost + right_gradient.powi(2) * left_cost;
-            let below = left_cost * right_cost;
-            if above > to_beat * below
-                && self.rows(left).min(rows - self.rows(left)) >= self.min_leaf
-                && left_curvature.min(right_curvature) >= LEAST_CURVATURE
-                && self.rows(bin) > 0
-            {
-                to_beat = above / below * (1.0 + 1e-12);
-                best = Some(Prefix { last, sums: left, score: to_beat });
-            }
+            let is_allowed = (self.rows(left).min(rows - self.rows(left)) >= self.min_leaf)
+                & (left_curvature >= LEAST_CURVATURE)
+                & (right_curvature >= LEAST_CURVATURE);
+            let gains = left_gradient.powi(2) * right_cost + right_gradient.powi(2) * left_cost;
+            (if is_allowed { gains } else { f64::NEG_INFINITY }, left_cost * right_cost)
+        };
+        let (mut running, mut best) = (start, None);
+        for (prefix, &bin) in prefixes.iter_mut().zip(bins) {
+            running += bin;
+            *prefix = running;
         }
+        dispatch!(simd_level(), _ => for (first, block) in (0..).step_by(BLOCK).zip(prefixes[..bins.len()].chunks(BLOCK)) {
+            // Few blocks hold an improvement, and looking for one vectorises.
+            let mut improves = false;
+            for &sums in block {
+                let (above, below) = fraction(sums);
+                improves |= above > to_beat * below;
+            }
+            for (last, &sums) in (first..).zip(block).take_while(|_| improves) {
+                let (above, below) = fraction(sums);
+                if above > to_beat * below && self.rows(bins[last]) > 0 {
+                    to_beat = above / below * (1.0 + 1e-12);
+                    best = Some(Prefix { last, sums, score: to_beat });
+                }
+            }
+        });
         best
     }
 
-    fn best_cut(&self, bins: &[Sums], total: Sums, to_beat: f64) -> Option<(Left, Prefix)> {
+    fn best_cut(
+        &self,
+        bins: &[Sums],
+        total: Sums,
+        to_beat: f64,
+        prefixes: &mut Prefixes,
+    ) -> Option<(Left, Prefix)> {
         let (&missing, bins) = bins.split_last()?;
-        let mut best = (self.best_prefix(Sums::default(), bins, total, to_beat))
+        let mut best = (self.best_prefix(Sums::default(), bins, total, to_beat, prefixes))
             .map(|it| (it, self.rows(missing) == 0 && 2 * self.rows(it.sums) > self.rows(total)));
         if self.rows(missing) > 0 {
             let to_beat = best.map_or(to_beat, |(prefix, _)| prefix.score);
-            best = self.best_prefix(missing, bins, total, to_beat).map(|it| (it, true)).or(best);
+            best = self
+                .best_prefix(missing, bins, total, to_beat, prefixes)
+                .map(|it| (it, true))
+                .or(best);
         }
         let (prefix, missing) = best?;
         // Codes that fall between the node's own go to the nearer side.
@@ -134,14 +164,20 @@ impl Objective {
         Some((Left::UpTo { last, missing }, prefix))
     }
 
-    fn best_set(&self, bins: &[Sums], total: Sums, to_beat: f64) -> Option<(Left, Prefix)> {
+    fn best_set(
+        &self,
+        bins: &[Sums],
+        total: Sums,
+        to_beat: f64,
+        prefixes: &mut Prefixes,
+    ) -> Option<(Left, Prefix)> {
         let smoothing = LEVEL_SMOOTHING * self.curvature(total) / self.rows(total) as f64;
         let mean = |bin: Sums| bin.0[0] as f64 / (self.curvature(bin) + smoothing);
         let present = bins.iter().enumerate().filter(|&(_, &bin)| self.rows(bin) > 0);
         let mut order: Vec<(usize, f64)> = present.map(|(code, &bin)| (code, mean(bin))).collect();
         order.sort_by(|a, b| a.1.total_cmp(&b.1));
         let ordered: Vec<Sums> = order.iter().map(|&(code, _)| bins[code]).collect();
-        let prefix = self.best_prefix(Sums::default(), &ordered, total, to_beat)?;
+        let prefix = self.best_prefix(Sums::default(), &ordered, total, to_beat, prefixes)?;
 
         // The side with the missing cells, or else the larger, takes the levels that the node lacks.
         let (first, second) = order.split_at(prefix.last + 1);

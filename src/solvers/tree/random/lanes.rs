@@ -10,6 +10,7 @@
 
 use fearless_simd::{f32x16, i32x16, prelude::*, u8x64};
 
+use crate::base::memory::prefetch;
 use crate::ops::trees::MISSING;
 use crate::solvers::tree::{Outcomes, Sample};
 
@@ -128,7 +129,10 @@ impl Lanes {
         let (found, mut count) = (at_least(found, padded), 0);
         for first in (0..slots).step_by(64) {
             let (mut low, mut high) = (u8x64::splat(simd, u8::MAX), u8x64::splat(simd, 0));
-            for sample in samples {
+            for (place, sample) in samples.iter().enumerate() {
+                if let Some(later) = samples.get(place + 32) {
+                    prefetch(&bytes[later.row as usize * stride + first..][..1]);
+                }
                 let codes =
                     u8x64::from_slice(simd, &bytes[sample.row as usize * stride + first..][..64]);
                 (low, high) = (low.min(codes), high.max(codes));
