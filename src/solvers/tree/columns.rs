@@ -1,5 +1,7 @@
 //! The training rows' codes, in the layout that suits their use.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::Sample;
@@ -61,6 +63,8 @@ impl Ranks {
 pub struct SparseCodes {
     starts: Vec<usize>,
     pairs: Vec<(u32, u32)>,
+    /// Each slot's (row, code) pairs, once they are asked for.
+    by_slot: OnceLock<Vec<Vec<(u32, u32)>>>,
 }
 
 impl SparseCodes {
@@ -80,12 +84,32 @@ impl SparseCodes {
         let rows: Vec<_> = (0..x.len()).into_par_iter().map(of_row).collect();
         let mut starts = vec![0];
         rows.iter().for_each(|row| starts.push(starts[starts.len() - 1] + row.len()));
-        Self { starts, pairs: rows.concat() }
+        Self { starts, pairs: rows.concat(), by_slot: OnceLock::new() }
     }
 
     #[inline]
     pub fn row(&self, row: u32) -> &[(u32, u32)] {
         &self.pairs[self.starts[row as usize]..self.starts[row as usize + 1]]
+    }
+
+    pub fn rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn cells(&self) -> usize {
+        self.pairs.len()
+    }
+
+    /// The (row, code) pairs of one of `slots` slots.
+    pub fn slot(&self, slot: u32, slots: usize) -> &[(u32, u32)] {
+        let transposed = || {
+            let mut all = vec![Vec::new(); slots];
+            for row in 0..self.rows() as u32 {
+                self.row(row).iter().for_each(|&(slot, code)| all[slot as usize].push((row, code)));
+            }
+            all
+        };
+        &self.by_slot.get_or_init(transposed)[slot as usize]
     }
 }
 

@@ -284,6 +284,8 @@ pub struct Stored {
     spans: Vec<(usize, u32)>,
     present: Vec<u32>,
     cells: Vec<u64>,
+    /// Per row: its place among the samples, if it is one of them.
+    places: Vec<u32>,
 }
 
 impl Stored {
@@ -291,8 +293,7 @@ impl Stored {
 
     /// Lists the slots in which the node has any stored cell, in the order in which they turn up.
     pub fn count(&mut self, sparse: &SparseCodes, slots: usize, samples: &[Sample]) -> &[u32] {
-        self.spans.resize(slots, (Self::UNWANTED, 0));
-        self.present.drain(..).for_each(|slot| self.spans[slot as usize] = (Self::UNWANTED, 0));
+        self.clear(slots);
         for &(slot, _) in samples.iter().flat_map(|sample| sparse.row(sample.row)) {
             let count = &mut self.spans[slot as usize].1;
             if *count == 0 {
@@ -322,6 +323,36 @@ impl Stored {
                 }
             }
         }
+    }
+
+    /// In place of [`Stored::count`], gets ready to [`Stored::fetch`] a few slots of a large node.
+    pub fn enter(&mut self, sparse: &SparseCodes, slots: usize, samples: &[Sample]) {
+        self.clear(slots);
+        self.cells.clear();
+        self.places.resize(sparse.rows(), 0);
+        samples
+            .iter()
+            .zip(0..)
+            .for_each(|(sample, place)| self.places[sample.row as usize] = place);
+    }
+
+    /// Collects the node's cells in one slot, and tells whether it has any.
+    pub fn fetch(&mut self, sparse: &SparseCodes, slot: u32, samples: &[Sample]) -> bool {
+        let start = self.cells.len();
+        for &(row, code) in sparse.slot(slot, self.spans.len()) {
+            let place = self.places[row as usize];
+            if samples.get(place as usize).is_some_and(|sample| sample.row == row) {
+                self.cells.push(key(code, place));
+            }
+        }
+        self.spans[slot as usize] = (start, (self.cells.len() - start) as u32);
+        self.present.push(slot);
+        self.cells.len() > start
+    }
+
+    fn clear(&mut self, slots: usize) {
+        self.spans.resize(slots, (Self::UNWANTED, 0));
+        self.present.drain(..).for_each(|slot| self.spans[slot as usize] = (Self::UNWANTED, 0));
     }
 
     fn cells(&self, slot: u32) -> Option<&[u64]> {

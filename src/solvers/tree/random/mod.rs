@@ -196,9 +196,7 @@ impl<S: Simd> Growth<'_, S> {
                     scratch.lanes.varying(simd, bytes, *stride, slots, samples, &mut scratch.slots),
                 )
             }
-            Codes::Sparse(sparse) => {
-                (&[][..], 0, stored_slots(sparse, columns.kinds.len(), samples, scratch))
-            }
+            Codes::Sparse(sparse) => return self.search_sparse(sparse, open),
             Codes::Columns(_) => unreachable!("byte rows are never stored by column"),
         };
         for first in (0..varying).step_by(settings.slots) {
@@ -209,14 +207,13 @@ impl<S: Simd> Growth<'_, S> {
             awkward.clear();
             for &slot in &slots[first..first + count] {
                 let kind = columns.kinds[slot as usize];
-                let is_plain = !bytes.is_empty()
-                    && lanes.can_search(slot)
-                    && !(kind.nominal && kind.codes > 2);
+                let is_plain = lanes.can_search(slot) && !(kind.nominal && kind.codes > 2);
                 if is_plain { plain.push(slot) } else { awkward.push(slot) }
             }
             let found = lanes.search(simd, bytes, stride, plain, samples, settings.min_leaf);
             let mut best = found.map(|(slot, last, gain)| ((slot, Split::Plain(last)), gain));
             if !awkward.is_empty() {
+                self.scratch.survey.take(samples, self.forest.outcomes);
                 self.search_awkward(samples, &mut best);
             }
             if best.is_some() {
@@ -226,19 +223,56 @@ impl<S: Simd> Growth<'_, S> {
         None
     }
 
+    /// The same for sparse rows. A small node lists its rows' cells. In a large one it is less work
+    /// to read the drawn slots whole, and to draw again for those that the node has no cell in.
+    #[inline(never)]
+    fn search_sparse(
+        &mut self,
+        sparse: &SparseCodes,
+        open: &mut Open,
+    ) -> Option<((u32, Split), f64)> {
+        let (RandomTrees { rows, settings, outcomes, .. }, samples) = (self.forest, &*open.samples);
+        let Scratch { slots, stored, survey, .. } = &mut *self.scratch;
+        let (width, cells) =
+            (rows.columns.kinds.len(), samples.len() * sparse.cells() / sparse.rows());
+        let is_large = cells.saturating_mul(cells.min(width)) / 2
+            > settings.slots.saturating_mul(sparse.cells());
+        survey.take(samples, outcomes);
+        slots.clear();
+        if is_large {
+            stored.enter(sparse, width, samples);
+            slots.extend(0..width as u32);
+        } else {
+            slots.extend(stored.count(sparse, width, samples));
+        }
+        let (mut drawn, mut best) = (0, None);
+        while best.is_none() && drawn < self.scratch.slots.len() {
+            let Scratch { slots, stored, awkward, .. } = &mut *self.scratch;
+            awkward.clear();
+            while awkward.len() < settings.slots && drawn < slots.len() {
+                open.draws.choose(&mut slots[drawn..], 1);
+                if !is_large || stored.fetch(sparse, slots[drawn], samples) {
+                    awkward.push(slots[drawn]);
+                }
+                drawn += 1;
+            }
+            if !is_large {
+                stored.fill(sparse, awkward, samples);
+            }
+            self.search_awkward(samples, &mut best);
+        }
+        best
+    }
+
     #[inline(never)]
     fn search_awkward(&mut self, samples: &[Sample], best: &mut Option<((u32, Split), f64)>) {
-        let RandomTrees { rows: ByteRows { columns, .. }, outcomes, settings, .. } = self.forest;
+        let RandomTrees { rows: ByteRows { columns, .. }, settings, .. } = self.forest;
         let Scratch { awkward, survey, stored, lister, amounts, .. } = &mut *self.scratch;
         let search = Search {
             impurity: Impurity::Squares,
             min_leaf: settings.min_leaf,
             exhaustive_levels: 5,
         };
-        survey.take(samples, outcomes);
-        if let Codes::Sparse(sparse) = &columns.codes {
-            stored.fill(sparse, awkward, samples);
-        }
         for &slot in &*awkward {
             let entries = lister.list(columns, slot, samples, survey, stored);
             if !entries.is_empty()
@@ -250,17 +284,6 @@ impl<S: Simd> Growth<'_, S> {
             }
         }
     }
-}
-
-fn stored_slots(
-    sparse: &SparseCodes,
-    slots: usize,
-    samples: &[Sample],
-    scratch: &mut Scratch,
-) -> usize {
-    scratch.slots.clear();
-    scratch.slots.extend(scratch.stored.count(sparse, slots, samples));
-    scratch.slots.len()
 }
 
 /// Codes that fall between a node's own go to the nearer side.
