@@ -21,14 +21,14 @@ pub struct Population<'a> {
 }
 
 /// One or more folds, each with test rows of its own.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Folds {
     rows: usize,
     tests: Vec<Arc<[u32]>>,
     training: Training,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 enum Training {
     /// The rows that the fold does not test.
     Others,
@@ -82,6 +82,15 @@ impl Folds {
             }
             Training::Earlier => (0..test[0]).collect(),
             Training::Listed(rows) => rows.clone(),
+        }
+    }
+
+    /// How many rows a fold trains on, with a bootstrap sample's copies counted once.
+    pub fn different_training_rows(&self, fold: usize) -> usize {
+        match &self.training {
+            Training::Others => self.rows - self.tests[fold].len(),
+            Training::Earlier => self.tests[fold][0] as usize,
+            Training::Listed(rows) => rows.chunk_by(|a, b| a == b).count(),
         }
     }
 }
@@ -163,11 +172,13 @@ impl Population<'_> {
         Ok(Folds { rows: self.y.rows(), tests, training: Training::Earlier })
     }
 
+    /// The most folds that there can be: one for each row, or for each group.
+    pub fn most_folds(&self) -> usize {
+        self.groups.map_or(self.y.rows(), |groups| rows_by_key(groups).len())
+    }
+
     fn require(&self, least: usize, who_needs: &str) -> Result<()> {
-        let (found, noun) = match self.groups {
-            Some(groups) => (rows_by_key(groups).len(), "groups"),
-            None => (self.y.rows(), "rows"),
-        };
+        let (found, noun) = (self.most_folds(), self.groups.map_or("rows", |_| "groups"));
         if found < least {
             let message = format!("{who_needs} at least {least} {noun}, but the data has {found}");
             return Err(Error::input(message));

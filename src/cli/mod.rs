@@ -1,19 +1,23 @@
 //! The commands. They call the library and hold no logic.
 
+mod compare;
 mod compute;
 mod console;
 mod devices;
 mod inspect;
 mod learners;
 mod models;
+mod report;
 mod run;
 mod show;
+mod train;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::{ErrorKind, Result};
+use crate::experiment::json_schema;
 
 /// Finds out which model is best for your data, on any GPU or on the CPU.
 #[derive(Parser)]
@@ -27,8 +31,12 @@ struct Arguments {
 enum Command {
     /// Runs an experiment: fits and scores every model on every data set
     Run(run::Run),
-    /// Fits one learner on all rows and saves the model
-    Train(models::Train),
+    /// Compares a line-up of models that suits one data set, with no experiment file
+    Compare(compare::Compare),
+    /// Prints the verdict of a results folder again, or its predictions as CSV
+    Report(report::Report),
+    /// Fits one learner, or an experiment's winner, on all rows and saves the model
+    Train(train::Train),
     /// Writes a saved model's prediction for each row, as CSV
     Predict(models::Predict),
     /// Scores a saved model on rows whose target is known
@@ -41,12 +49,21 @@ enum Command {
     Learners(learners::Learners),
     /// Lists the CPU and the GPUs, with their limits
     Devices,
+    /// Prints the JSON Schema of the experiment file, for editors
+    Schema,
+    /// Prints a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(command) => command.run(),
+            Self::Compare(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Train(command) => command.run(),
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
@@ -54,6 +71,14 @@ impl Command {
             Self::Inspect(command) => command.run(),
             Self::Learners(command) => command.run(),
             Self::Devices => devices::run(),
+            Self::Schema => {
+                console::print(&format!("{:#}\n", json_schema())).map(|()| ExitCode::SUCCESS)
+            }
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "bakeoff", &mut script);
+                console::print_bytes(&script).map(|_| ExitCode::SUCCESS)
+            }
         }
     }
 }

@@ -1,92 +1,20 @@
-//! `bakeoff train`, `predict` and `evaluate`.
+//! `bakeoff predict` and `evaluate`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use indicatif::ProgressBar;
 
 use super::compute::Compute;
 use super::console;
 use crate::base::{Error, Result, replace_file};
-use crate::data::{self, Batches, Source};
+use crate::data::{Batches, Source};
 use crate::device::{Choice, Device};
 use crate::learners::Outputs;
 use crate::metrics::Metric;
-use crate::pipeline::{TrainedModel, Trainer, keys};
+use crate::pipeline::TrainedModel;
 use crate::report::{predictions, terminal};
-
-#[derive(Args)]
-pub struct Train {
-    /// The training data, or `-` for standard input
-    data: PathBuf,
-    /// The learner; `bakeoff learners` lists them
-    #[arg(long, short)]
-    learner: String,
-    /// A setting. VALUE is TOML, and a bare word is a string
-    #[arg(long, value_name = "KEY=VALUE", value_parser = keys::assignment)]
-    set: Vec<(String, toml::Value)>,
-    /// The seed of every random choice
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// The model file to write
-    #[arg(long, short, value_name = "MODEL")]
-    output: PathBuf,
-    #[command(flatten)]
-    reading: Source,
-    #[command(flatten)]
-    compute: Compute,
-}
-
-impl Train {
-    pub fn run(self) -> Result<ExitCode> {
-        let set = |trainer: Trainer, (key, value): (String, _)| trainer.set(&key, value);
-        let trainer = self.set.into_iter().fold(Trainer::new(&self.learner), set).seed(self.seed);
-        let recipe = trainer.recipe()?;
-        check_model_path(&self.output)?;
-        let device = self.compute.open(Choice::Auto)?;
-        let source = Source { path: Some(self.data), ..self.reading };
-        let dataset = data::load(&source, recipe.only_task(), self.seed)?;
-        dataset.notices.iter().for_each(|text| console::notice(text));
-
-        let start = Instant::now();
-        let line = ProgressBar::new_spinner();
-        let model = trainer.on(&device).watched_by(console::epochs_on(&line)).fit_dataset(&dataset);
-        line.finish_and_clear();
-        let model = model?;
-        model.save(&self.output)?;
-        if let Some(reason) = model.unconverged() {
-            console::notice(&format!("the fit did not converge: {reason}"));
-        }
-        console::fallback(&device);
-        console::aside(&format!(
-            "Fitted {} in {:.2} s on {}. The model is in {}",
-            self.learner,
-            start.elapsed().as_secs_f64(),
-            terminal::dataset(&dataset),
-            self.output.display()
-        ));
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Refuses, before a long fit, a place where the model cannot go or would destroy something else.
-fn check_model_path(path: &Path) -> Result<()> {
-    let is_folder = |folder: &Path| folder.as_os_str().is_empty() || folder.is_dir();
-    let holds_something = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-    let problem = if path.is_dir() {
-        "it is a folder"
-    } else if !path.parent().is_some_and(is_folder) {
-        "its folder does not exist"
-    } else if holds_something && !TrainedModel::is_model_file(path) {
-        "it would replace a file that is not a model"
-    } else {
-        return Ok(());
-    };
-    Err(Error::input(format!("cannot save the model as {}: {problem}", path.display())))
-}
 
 /// A saved model and the rows to give it.
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! `bakeoff run`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,8 +11,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::compute::Compute;
 use super::console;
 use crate::base::Result;
+use crate::device::Device;
 use crate::experiment::{Experiment, Folder, Plan, Progress};
-use crate::report::text::printable;
+use crate::report::text::{counted, printable};
 use crate::report::{files, terminal};
 use crate::solvers::Watcher;
 
@@ -23,12 +25,8 @@ pub struct Run {
     /// The experiment file
     #[arg(value_name = "EXPERIMENT.toml")]
     experiment: PathBuf,
-    /// The folder for the results [default: results/NAME, after the experiment file]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Checks the file and the data and prints the plan, but fits and writes nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    results: Results,
     #[command(flatten)]
     compute: Compute,
 }
@@ -37,9 +35,36 @@ impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let mut experiment = Experiment::read(&self.experiment)?;
         experiment.device = self.compute.device.unwrap_or(experiment.device);
-        let resolved = experiment.resolved()?;
         let device = self.compute.open(experiment.device)?;
         let plan = Plan::new(&experiment, device.memory())?;
+        self.results.run(plan, self.experiment.file_stem().unwrap_or_default(), &device, None)
+    }
+}
+
+/// The flags of the commands that fill a results folder.
+#[derive(Args)]
+pub struct Results {
+    /// The folder for the results [default: results/NAME, after the file]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Checks everything and prints the plan, but fits and writes nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Does every fit again, in place of taking finished ones from an earlier run in DIR
+    #[arg(long)]
+    fresh: bool,
+}
+
+impl Results {
+    /// Runs `plan`. An experiment file that was `made` for it is left with the results.
+    pub fn run(
+        self,
+        plan: Plan<'_>,
+        name: &OsStr,
+        device: &Device,
+        made: Option<&str>,
+    ) -> Result<ExitCode> {
+        let resolved = plan.experiment.resolved()?;
         for data in plan.data.iter().map(|data| &data.summary) {
             data.notices.iter().for_each(|text| console::notice(&format!("{}: {text}", data.name)));
         }
@@ -48,23 +73,32 @@ impl Run {
             return Ok(ExitCode::SUCCESS);
         }
 
-        let name = self.experiment.file_stem().unwrap_or_default();
         let out = self.out.unwrap_or_else(|| Path::new("results").join(name));
-        let folder = Folder::open(&out, plan.files().chain(files::NAMES))?;
+        let names = plan.files().chain(files::NAMES).chain(made.map(|_| Folder::EXPERIMENT));
+        let folder = Folder::open(&out, names)?;
+        if self.fresh {
+            folder.clear_store()?;
+        }
         let bar = Bar::new(plan.work());
-        let summary = plan.run(&device, &folder, &bar)?;
+        let summary = plan.run(device, &folder, &bar)?;
         drop(bar);
-        // The ranking is shown even if the disk then turns out to be full.
-        let shown = console::print(&terminal::ranking(&summary));
-        files::write(&folder, &summary, &resolved)?;
-        folder.commit()?;
-        shown?;
+        let written = (made
+            .map_or(Ok(()), |text| folder.write(Folder::EXPERIMENT, text.as_bytes())))
+        .and_then(|()| files::write(&folder, &summary, &resolved))
+        .and_then(|()| folder.commit());
 
-        console::fallback(&device);
+        console::fallback(device);
+        if summary.reused > 0 {
+            let fits = counted(summary.reused, "fit");
+            console::notice(&format!("{fits} came from an earlier run; --fresh does them again"));
+        }
+        // The ranking is shown even if the disk has turned out to be full.
+        console::print(&terminal::ranking(&summary))?;
+        written?;
         let (seconds, place) = (summary.seconds.total, &summary.device.name);
         console::aside(&format!(
-            "Took {seconds:.2} s on {place}. Results are in {}",
-            out.display()
+            "Took {seconds:.2} s on {place}. The report is {}",
+            out.join(files::REPORT).display()
         ));
         Ok(if summary.has_failures() { ExitCode::from(SOME_FAILED) } else { ExitCode::SUCCESS })
     }

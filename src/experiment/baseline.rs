@@ -7,36 +7,49 @@ use crate::data::Labelled;
 use crate::learners::Outputs;
 use crate::pipeline::class_totals;
 
-/// Its answer for each of `count` rows after seeing `train`. A tie goes to the first class.
-pub(super) fn predict(
-    data: &Labelled,
-    train: &[u32],
-    count: usize,
-    outputs: Outputs,
-) -> Prediction {
-    match &data.y {
-        Target::Classes { count: classes, .. } => {
-            let totals = class_totals(data, train);
-            let total: f64 = totals.iter().sum();
-            let share = |class: usize| match total > 0.0 {
-                true => totals[class] / total,
-                false => 1.0 / *classes as f64,
-            };
-            let commonest = (0..*classes).rev().max_by(|&a, &b| totals[a].total_cmp(&totals[b]));
-            Prediction::Classes {
-                labels: vec![commonest.unwrap_or(0) as u32; count],
-                probabilities: (outputs.probabilities)
-                    .then(|| Array2::from_shape_fn((count, *classes), |(_, class)| share(class))),
+/// Its name in results.
+pub(super) const BASELINE: &str = "baseline";
+
+/// The one answer that it gives for every row.
+#[derive(Debug)]
+pub(super) enum Baseline {
+    Shares(Vec<f64>),
+    Mean(f64),
+}
+
+impl Baseline {
+    pub fn fit(data: &Labelled, train: &[u32]) -> Self {
+        let weight = |row: u32| data.weights.as_ref().map_or(1.0, |weights| weights[row as usize]);
+        let total: f64 = train.iter().map(|&row| weight(row)).sum();
+        match &data.y {
+            Target::Classes { count, .. } if total == 0.0 => {
+                Self::Shares(vec![1.0 / *count as f64; *count])
             }
+            Target::Classes { .. } => {
+                Self::Shares(class_totals(data, train).iter().map(|own| own / total).collect())
+            }
+            Target::Values(_) if total == 0.0 => Self::Mean(0.0),
+            Target::Values(values) => Self::Mean(
+                train.iter().map(|&row| weight(row) / total * values[row as usize]).sum(),
+            ),
         }
-        Target::Values(values) => {
-            let (mut sum, mut total) = (0.0, 0.0);
-            for &row in train {
-                let weight = data.weights.as_ref().map_or(1.0, |weights| weights[row as usize]);
-                sum += weight * values[row as usize];
-                total += weight;
+    }
+
+    /// Its answer for each of `count` rows. A tie goes to the first class.
+    pub fn predict(&self, count: usize, outputs: Outputs) -> Prediction {
+        match self {
+            Self::Mean(mean) => Prediction::Values(vec![*mean; count]),
+            Self::Shares(shares) => {
+                let commonest =
+                    (0..shares.len()).rev().max_by(|&a, &b| shares[a].total_cmp(&shares[b]));
+                let rows = || Array2::from_shape_vec((count, shares.len()), shares.repeat(count));
+                Prediction::Classes {
+                    labels: vec![commonest.unwrap_or(0) as u32; count],
+                    probabilities: outputs
+                        .probabilities
+                        .then(|| rows().expect("each row has each class")),
+                }
             }
-            Prediction::Values(vec![if total > 0.0 { sum / total } else { 0.0 }; count])
         }
     }
 }

@@ -1,203 +1,122 @@
-//! Puts candidates through one data set's folds, a wave of folds at a time.
+//! Does those of one data set's fits that the store lacks, and stores each as it ends.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use rand::RngExt;
+use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::results::to_json;
-use super::scoring::{Answers, Layout};
-use super::{Candidate, Entry, Group, Plan, Progress, Status, baseline};
-use crate::base::split::Folds;
-use crate::base::{Error, Result, Task, View, random};
-use crate::data::Dataset;
-use crate::device::Device;
-use crate::learners::{AnyLearner, Context, Fitted, Fold, Seconds};
+use super::fitter::{Fitter, Split};
+use super::sheet::Sheet;
+use super::store::{Frame, Key, Store};
+use super::tuning::Tuner;
+use super::{Candidate, Experiment, Progress};
+use crate::base::Result;
+use crate::pipeline::Recipe;
 
 /// One data set, ready for candidates.
 pub(super) struct Bench<'a> {
-    pub plan: &'a Plan<'a>,
-    pub name: &'a str,
-    pub dataset: &'a Dataset,
-    pub repeats: &'a [Folds],
-    pub layout: Layout<'a>,
+    pub experiment: &'a Experiment,
+    pub sheet: &'a Sheet,
+    pub splits: &'a [Split<'a>],
+    pub fitter: Fitter<'a>,
+    pub store: &'a Store,
     pub progress: &'a dyn Progress,
 }
 
+type Advance<'a> = &'a (dyn Fn(usize) + Sync);
+
 impl Bench<'_> {
-    fn train_rows(&self, index: usize) -> Vec<u32> {
-        let slot = &self.layout.slots[index];
-        self.repeats[slot.repeat].train(slot.fold)
-    }
-
-    pub fn baseline(&self) -> Answers {
-        let answers = Mutex::new(self.layout.blank());
-        self.layout.slots.par_iter().enumerate().for_each(|(index, slot)| {
-            let (data, train) = (&self.dataset.rows, self.train_rows(index));
-            let prediction = baseline::predict(data, &train, slot.span.len(), self.layout.outputs);
-            let fitted = Fitted::new(prediction, Seconds::default());
-            lock(&answers).put(&self.layout, index, Ok(fitted));
-        });
-        answers.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `group`, cut where all its members' answers would be too much to hold at once.
-    pub fn parts(&self, group: &Group) -> Vec<Group> {
-        // Not the memory bound, because a cut may move a warm start and so a score's last digits.
-        const ANSWER_BYTES: usize = 1 << 30;
-        let each = self.layout.rows.len() * self.layout.answer_bytes();
-        let preparation = &group.preparation;
-        (group.members.chunks((ANSWER_BYTES / each).max(1)))
-            .map(|members| Group { preparation: preparation.clone(), members: members.to_vec() })
-            .collect()
-    }
-
-    /// The answers of each member of `group`. One that fails sits out the later waves.
-    pub fn sweep(&self, group: &Group, device: &Device) -> Vec<Answers> {
-        let member = |&index: &usize| self.plan.candidates[index];
-        let members: Vec<&Candidate> = group.members.iter().map(member).collect();
-        self.progress.start(self.name, &members[0].model);
-        let answers: Vec<_> = members.iter().map(|_| Mutex::new(self.layout.blank())).collect();
-        let indices: Vec<usize> = (0..self.layout.slots.len()).collect();
-        for wave in indices.chunks(self.wave_size(members.len(), device.memory())) {
-            let alive: Vec<_> = (members.iter().zip(&answers))
-                .filter(|(_, answers)| lock(answers).failure.is_none())
-                .map(|(member, answers)| (&*member.recipe.learner, answers))
-                .collect();
-            self.advance((members.len() - alive.len()) * wave.len());
-            if alive.is_empty() {
-                continue;
-            }
-            let start = Instant::now();
-            let task = members[0].recipe.check_task(&self.dataset.schema);
-            let prepare = |&index| task.clone().and_then(|()| self.fold(group, index, device));
-            let folds: Vec<Result<Fold>> = wave.par_iter().map(prepare).collect();
-            match folds.into_iter().zip(wave).map(|(it, &at)| it.map_err(|e| (at, e))).collect() {
-                Ok::<Vec<Fold>, _>(folds) => {
-                    self.fit_wave(&alive, wave, &folds, start.elapsed().as_secs_f64());
-                }
-                Err((index, error)) => {
-                    for (_, answers) in &alive {
-                        lock(answers).put(&self.layout, index, Err(error.clone()));
-                    }
-                    self.advance(alive.len() * wave.len());
-                }
+    /// Fits `group`: candidates that share work, or one that is tuned.
+    pub fn fit(&self, group: &[&Candidate]) -> Result<()> {
+        self.progress.start(&self.sheet.summary.name, &group[0].model);
+        let (done, each) =
+            (AtomicUsize::new(0), work_of_fit(self.fitter.dataset.rows.x.stored_cells()));
+        let advance = |fits: usize| {
+            done.fetch_add(fits, Relaxed);
+            self.progress.advance(fits as u64 * each);
+        };
+        let test_rows = self.sheet.layout.slots.iter().map(|slot| slot.span.len()).max();
+        for part in group.chunks(self.fitter.most_members(test_rows.unwrap_or(1))) {
+            let lacking = part.iter().map(|it| self.lacking(it)).collect::<Result<Vec<_>>>()?;
+            match part {
+                [tuned] if tuned.search.is_some() => self.tune(tuned, &lacking[0], &advance)?,
+                _ => self.sweep(part, &lacking, &advance)?,
             }
         }
-        answers.into_iter().map(|it| it.into_inner().unwrap_or_else(|it| it.into_inner())).collect()
+        let per_fold = group[0].fits_per_fold(self.experiment.evaluation.inner_folds());
+        advance((group.len() * self.splits.len() * per_fold).saturating_sub(done.load(Relaxed)));
+        Ok(())
     }
 
-    /// As many folds as keep the cores or a GPU busy, but no more than fit in memory.
-    fn wave_size(&self, members: usize, memory: u64) -> usize {
-        const CELLS_PER_WAVE: usize = 1 << 24;
-        const MOST_FOLDS: usize = 256;
-        /// A training row's number, outcome, weight and group.
-        const ROW_BYTES: usize = 24;
-        let table = &self.dataset.rows.x;
-        let cells = table.stored_cells().max(table.rows());
-        let test_rows = self.layout.rows.len().div_ceil(self.layout.slots.len());
-        // A learner may well keep a packed copy of each fold's cells.
-        let fold_bytes = cells * size_of::<f32>()
-            + table.rows() * ROW_BYTES
-            + members * test_rows * self.layout.answer_bytes();
-        let busy = (CELLS_PER_WAVE / cells).min(MOST_FOLDS).max(rayon::current_num_threads());
-        (memory / fold_bytes as u64).clamp(1, busy as u64) as usize
+    /// For each fold, the key of the candidate's fit if that is still to be done.
+    fn lacking(&self, candidate: &Candidate) -> Result<Vec<Option<Key>>> {
+        let keys = self.sheet.keys(candidate, self.experiment);
+        for &key in &keys {
+            if self.store.lasting_failure(key, self.fitter.limit)?.is_some() {
+                return Ok(vec![None; keys.len()]);
+            }
+        }
+        Ok(keys.into_iter().map(|key| (!self.store.has(key)).then_some(key)).collect())
     }
 
-    fn fold(&self, group: &Group, index: usize, device: &Device) -> Result<Fold> {
-        let (Dataset { schema, rows, .. }, slot) = (self.dataset, &self.layout.slots[index]);
-        let train = group.preparation.examples(schema, rows, self.train_rows(index))?;
-        let test = View {
-            table: self.layout.tested.x.clone(),
-            rows: self.repeats[slot.repeat].test(slot.fold).clone(),
-            encoding: train.x.encoding.clone(),
-        };
-        let seed = random::stream(self.plan.experiment.seed, "fit", index as u64).random();
-        let context = Context { device: device.clone(), seed, watcher: self.progress.watcher() };
-        Ok(Fold { context, train, test })
-    }
-
-    fn fit_wave(
+    fn sweep(
         &self,
-        members: &[(&dyn AnyLearner, &Mutex<Answers>)],
-        wave: &[usize],
-        folds: &[Fold],
-        preparing: f64,
-    ) {
-        let learners: Vec<&dyn AnyLearner> = members.iter().map(|member| member.0).collect();
-        let sink = |fold: usize, member: usize, mut result: Result<Fitted>| {
-            if let Ok(fitted) = &mut result {
-                fitted.seconds.fit += preparing / (members.len() * wave.len()) as f64;
-            }
-            lock(members[member].1).put(&self.layout, wave[fold], result);
-            self.advance(1);
-        };
-        // A defect in one learner must not cost the user the other models' hours.
-        let sweep = || learners[0].sweep(&learners, folds, self.layout.outputs, &sink);
-        let _ = catch_unwind(AssertUnwindSafe(sweep));
-        for (learner, answers) in members {
-            let mut answers = lock(answers);
-            let unanswered = wave.iter().find(|&&index| !answers.has(index));
-            if let (Some(&index), None) = (unanswered, &answers.failure) {
-                let error =
-                    Error::failed(format!("{} stopped on an internal error", learner.name()));
-                answers.put(&self.layout, index, Err(error));
-            }
+        group: &[&Candidate],
+        keys: &[Vec<Option<Key>>],
+        advance: Advance<'_>,
+    ) -> Result<()> {
+        let mut folds_by_members: IndexMap<Vec<usize>, Vec<usize>> = IndexMap::new();
+        for (fold, _) in self.splits.iter().enumerate() {
+            let members = (0..group.len()).filter(|&member| keys[member][fold].is_some());
+            folds_by_members.entry(members.collect()).or_default().push(fold);
         }
+        for (members, folds) in folds_by_members.iter().filter(|(members, _)| !members.is_empty()) {
+            let recipes: Vec<&Recipe> =
+                members.iter().map(|&member| &group[member].recipe).collect();
+            let splits: Vec<Split<'_>> = folds.iter().map(|&fold| self.splits[fold]).collect();
+            self.fitter.sweep(&recipes, &splits, &|split, answers| {
+                let mut frame = Frame::new();
+                advance(answers.len());
+                for (member, answer) in answers {
+                    frame
+                        .add(keys[members[member]][folds[split]].expect("it was lacking"), &answer);
+                }
+                self.store.append(frame)
+            })?;
+        }
+        Ok(())
     }
 
-    fn advance(&self, fits: usize) {
-        self.progress.advance(fits as u64 * work_of_fit(self.dataset.rows.x.stored_cells()));
-    }
-
-    /// The result of the plan's candidate `member`, or of the baseline.
-    pub fn entry(
+    fn tune(
         &self,
-        member: Option<usize>,
-        answers: &Answers,
-        device: &Device,
-        shared_by: usize,
-    ) -> Entry {
-        let candidate = member.map(|member| self.plan.candidates[member]);
-        let folds = self.layout.fold_scores(answers);
-        let (status, metrics) = match answers.failure {
-            None if answers.unconverged.is_some() => {
-                (Status::Unconverged, self.layout.spreads(answers, &folds))
-            }
-            None => (Status::Ok, self.layout.spreads(answers, &folds)),
-            Some(_) => (Status::Failed, Vec::new()),
+        candidate: &Candidate,
+        keys: &[Option<Key>],
+        advance: Advance<'_>,
+    ) -> Result<()> {
+        let Self { fitter, store, sheet, .. } = self;
+        let (evaluation, metric) = (&self.experiment.evaluation, sheet.layout.metrics[0]);
+        let search = candidate.search.as_ref().expect("the candidate is tuned");
+        let tuner =
+            Tuner { fitter, candidate, search, evaluation, metric, store: Some(store), advance };
+        let inner_folds = evaluation.inner_folds();
+        let at_once = match fitter.limit {
+            // A fit can be timed only while no other search takes its cores.
+            Some(_) => 1,
+            None => fitter.at_once(inner_folds, search.trials() * sheet.summary.rows / inner_folds),
         };
-        let baseline = match self.dataset.rows.y.task() {
-            Task::Classification => "majority",
-            Task::Regression => "mean",
-        };
-        Entry {
-            data: self.name.into(),
-            model: candidate.map_or("baseline", |it| &it.model).into(),
-            candidate: member.map_or(0, |member| member + 1),
-            learner: candidate.map_or(baseline, |it| it.recipe.learner.name()).into(),
-            params: candidate.map(|it| to_json(&it.params)).unwrap_or_default(),
-            settings: candidate.map(|it| to_json(&it.recipe.settings())).unwrap_or_default(),
-            status,
-            error: answers.failure.as_ref().map(|(_, error)| error.to_string()),
-            warning: answers.unconverged.clone().map(|(_, reason)| reason),
-            metrics,
-            seconds: Seconds {
-                fit: folds.iter().map(|fold| fold.seconds.fit).sum(),
-                predict: folds.iter().map(|fold| fold.seconds.predict).sum(),
-            },
-            shared_by,
-            device: device.used(),
-            folds,
+        let lacking: Vec<(usize, Key)> =
+            keys.iter().enumerate().filter_map(|(fold, key)| Some((fold, (*key)?))).collect();
+        let has_failed = AtomicBool::new(false);
+        for wave in lacking.chunks(at_once).take_while(|_| !has_failed.load(Relaxed)) {
+            wave.par_iter().try_for_each(|&(fold, key)| {
+                let answer = tuner.fit(self.splits[fold], sheet.folds[fold])?;
+                has_failed.fetch_or(answer.is_err(), Relaxed);
+                advance(1);
+                store.put(key, &answer)
+            })?;
         }
+        Ok(())
     }
-}
-
-/// A learner's panic may poison a lock, and is then reported as that candidate's failure.
-fn lock(answers: &Mutex<Answers>) -> MutexGuard<'_, Answers> {
-    answers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A guess at a fit's cost, good enough to weigh one data set against another.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::split::{Folds, Population};
 use crate::base::{Result, random};
+use crate::data::Labelled;
 use crate::metrics::Metric;
 use crate::pipeline::keys::Fault;
 
@@ -50,7 +51,9 @@ pub struct Evaluation {
     pub repeats: Option<NonZeroU32>,
     /// The share of rows that `holdout` tests: 0.25 by default.
     pub test_fraction: Option<f64>,
-    /// What is measured. The first that suits a data set ranks its models.
+    /// The number of folds that `tune` makes of each fold's training rows: 5 by default.
+    pub inner_folds: Option<u32>,
+    /// What is measured. The first that suits a data set tunes and ranks its models.
     pub metrics: Option<Vec<Metric>>,
 }
 
@@ -62,6 +65,14 @@ impl Evaluation {
 
     fn folds(&self) -> usize {
         self.folds.unwrap_or(10) as usize
+    }
+
+    pub(super) fn inner_folds(&self) -> usize {
+        self.inner_folds.unwrap_or(5) as usize
+    }
+
+    pub(super) fn is_in_time(&self) -> bool {
+        self.method() == Method::TimeSeries
     }
 
     fn repeats(&self) -> u32 {
@@ -80,13 +91,14 @@ impl Evaluation {
             folds: matches!(method, Method::Cv | Method::TimeSeries).then(|| self.folds() as u32),
             repeats: NonZeroU32::new(self.repeats()),
             test_fraction: (method == Method::Holdout).then(|| self.test_fraction()),
+            inner_folds: self.inner_folds,
             metrics: self.metrics.clone(),
         }
     }
 
     /// Whether it asks for another split than the default one.
     pub(super) fn chooses_split(&self) -> bool {
-        Self { metrics: None, ..self.resolved() } != Self::default().resolved()
+        Self { metrics: None, inner_folds: None, ..self.resolved() } != Self::default().resolved()
     }
 
     pub(super) fn validate(&self) -> Result<(), Fault> {
@@ -104,6 +116,9 @@ impl Evaluation {
         }
         if self.folds() < least_folds {
             return Err(Fault::of("folds", format!("the least is {least_folds}")));
+        }
+        if self.inner_folds() < least_folds {
+            return Err(Fault::of("inner_folds", format!("the least is {least_folds}")));
         }
         if self.repeats() > MOST_REPEATS {
             return Err(Fault::of("repeats", format!("the most is {MOST_REPEATS}")));
@@ -141,6 +156,23 @@ impl Evaluation {
         };
         let key = if self.resolved().folds.is_some() { "folds" } else { "method" };
         (0..self.repeats()).map(|repeat| draw(repeat).map_err(|it| Fault::of(key, it))).collect()
+    }
+
+    /// The folds that tuning makes of the ascending `rows` of `data`, which number them from zero.
+    pub(super) fn inner_split(&self, data: &Labelled, rows: &[u32], seed: u64) -> Result<Folds> {
+        // A bootstrap sample's copies of a row must stay together, as a group's rows do.
+        let groups = match &data.groups {
+            Some(groups) => Some(rows.iter().map(|&row| groups[row as usize]).collect()),
+            None => rows.windows(2).any(|pair| pair[0] == pair[1]).then(|| rows.to_vec()),
+        };
+        let population = Population { y: &data.y.select(rows), groups: groups.as_deref() };
+        let at_most = |most: usize, least: usize| self.inner_folds().min(most).max(least);
+        match population.most_folds() {
+            most if self.is_in_time() => population.time_series(at_most(most - 1, 1)),
+            most => {
+                population.k_fold(at_most(most, 2), &mut random::stream(seed, "inner folds", 0))
+            }
+        }
     }
 
     /// The split in words.

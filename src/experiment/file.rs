@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::BASELINE;
 use super::document::Document;
 use super::{Candidate, Evaluation, ModelTable};
 use crate::base::{Error, ErrorKind, Result};
@@ -19,12 +21,45 @@ struct Written {
     seed: Option<u64>,
     #[serde(default)]
     device: Choice,
+    fit_timeout: Option<Timeout>,
     #[serde(default)]
     data: Vec<Source>,
     #[serde(default)]
     evaluation: Evaluation,
     #[serde(default)]
     model: Vec<toml::Table>,
+}
+
+/// A `fit_timeout`: a number of seconds, or a text such as `"90s"` or `"1h 30m"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value", into = "f64")]
+pub struct Timeout(pub Option<Duration>);
+
+impl TryFrom<toml::Value> for Timeout {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let seconds = match &value {
+            toml::Value::Integer(seconds) => Some(*seconds as f64),
+            toml::Value::String(text) if text == "none" => Some(f64::INFINITY),
+            toml::Value::String(text) => {
+                text.parse().ok().map(|it: jiff::SignedDuration| it.as_secs_f64())
+            }
+            other => other.as_float(),
+        };
+        match seconds.filter(|&seconds| seconds > 0.0) {
+            Some(seconds) => Ok(Self(Duration::try_from_secs_f64(seconds).ok())),
+            None => {
+                Err("expected a number of seconds above 0, or a time such as \"90s\" or \"2h\"")
+            }
+        }
+    }
+}
+
+impl From<Timeout> for f64 {
+    fn from(Timeout(limit): Timeout) -> Self {
+        limit.map_or(Self::INFINITY, |limit| limit.as_secs_f64())
+    }
 }
 
 /// A checked experiment file. No data has been read yet.
@@ -34,6 +69,8 @@ pub struct Experiment {
     pub seed: u64,
     /// The device, unless the command line names one.
     pub device: Choice,
+    /// The longest that one candidate may take on one fold.
+    pub fit_timeout: Option<Timeout>,
     /// One for each data set, with globs expanded and a name of its own.
     pub data: Vec<Source>,
     /// How models are scored.
@@ -58,7 +95,7 @@ impl Experiment {
 
     fn from_document(document: Document) -> Result<Self> {
         let (written, models) = check(document.parse()?).map_err(|fault| document.error(&fault))?;
-        let Written { seed, device, data: tables, evaluation, .. } = written;
+        let Written { seed, device, fit_timeout, data: tables, evaluation, .. } = written;
         let path = std::path::absolute(&document.path);
         let path = path.map_err(|cause| Error::reading(&document.path, cause))?;
 
@@ -67,17 +104,13 @@ impl Experiment {
             let sources = source.resolve(path.parent().unwrap_or(&path));
             for mut source in sources.map_err(|error| point_at_data(&document, table, error))? {
                 source.name.take_if(|name| name.trim().is_empty());
-                let name = source.name();
-                let numbered = (2..).map(|number| format!("{name}-{number}"));
-                source.name = std::iter::once(name.clone())
-                    .chain(numbered)
-                    .find(|name| names.insert(name.clone()));
+                source.name = Some(unused(&source.name(), &mut names));
                 data.push(source);
                 data_tables.push(table);
             }
         }
         let seed = seed.unwrap_or(1);
-        Ok(Self { seed, device, data, evaluation, models, data_tables, document })
+        Ok(Self { seed, device, fit_timeout, data, evaluation, models, data_tables, document })
     }
 
     /// Every model's candidates, in the file's order.
@@ -85,11 +118,16 @@ impl Experiment {
         self.models.iter().flat_map(|model| &model.candidates)
     }
 
+    pub(super) fn time_limit(&self) -> Option<Duration> {
+        self.fit_timeout?.0
+    }
+
     /// An experiment file that repeats this one from anywhere, with its defaults written out.
     pub fn resolved(&self) -> Result<String> {
         let written = Written {
             seed: Some(self.seed),
             device: self.device,
+            fit_timeout: self.fit_timeout,
             data: self.data.clone(),
             evaluation: self.evaluation.resolved(),
             model: self.models.iter().map(ModelTable::resolved).collect(),
@@ -123,10 +161,21 @@ fn check(mut root: toml::Table) -> Result<(Written, Vec<ModelTable>), Fault> {
     if written.model.is_empty() {
         return Err(Fault::new("there is no [[model]] table; add one with a `learner`"));
     }
-    let models = (std::mem::take(&mut written.model).into_iter().enumerate())
+    let mut models: Vec<ModelTable> = (std::mem::take(&mut written.model).into_iter().enumerate())
         .map(|(index, table)| ModelTable::read(table).map_err(|it| it.under(index).under("model")))
         .collect::<Result<_, _>>()?;
+    let mut labels = HashSet::from([BASELINE.to_owned()]);
+    for ModelTable { name, label, .. } in &mut models {
+        *label = unused(name, &mut labels);
+    }
     Ok((written, models))
+}
+
+/// `name`, with a number if it is among those `taken`, which it joins.
+fn unused(name: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    let mut names = std::iter::once(name.to_owned()).chain(numbered);
+    names.find(|name| taken.insert(name.clone())).expect("some number is free")
 }
 
 /// An error that is due to one key starts with that key, as in "`target`: ...".

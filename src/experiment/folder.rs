@@ -8,6 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use super::store::Store;
 use crate::base::{Error, Result};
 
 /// A results folder that this process holds until it is committed or dropped.
@@ -20,6 +21,12 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// The experiment file that `compare` leaves. A later run may well be of this very file, so
+    /// none removes it.
+    pub const EXPERIMENT: &str = "experiment.toml";
+    /// The experiment with everything written out.
+    pub const RESOLVED: &str = "resolved.toml";
+
     /// Creates or opens the folder, and checks now, before any work, that `names` may be written.
     pub fn open<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let unusable = |cause: io::Error| {
@@ -51,6 +58,15 @@ impl Folder {
         &self.path
     }
 
+    /// Forgets the fits of earlier runs.
+    pub fn clear_store(&self) -> Result<()> {
+        Store::clear(&self.store())
+    }
+
+    pub(super) fn store(&self) -> PathBuf {
+        self.path.join(".bakeoff/store")
+    }
+
     /// A new file that [`Folder::commit`] will give the name `name`.
     pub fn stage(&self, name: &str) -> Result<File> {
         File::create_new(self.staging().join(name)).map_err(self.failure(name))
@@ -76,8 +92,10 @@ impl Folder {
         self.list(self.made.iter().chain(&made))?;
         let earlier = self.made.iter().filter_map(|line| Some(line.split_once(' ')?.1));
         for name in earlier.filter(|name| !names.iter().any(|new| new == name)) {
-            if self.is_ours(name) {
-                fs::remove_file(self.path.join(name)).map_err(self.failure(name))?;
+            match self.is_ours(name) {
+                true if name == Self::EXPERIMENT => made.extend(record(&self.path, name)),
+                true => fs::remove_file(self.path.join(name)).map_err(self.failure(name))?,
+                false => {}
             }
         }
         for name in &names {

@@ -1,25 +1,55 @@
-//! The experiment file, the plan made from it, and running that plan.
+//! The experiment file, the plan made from it, running that plan, and judging what it found.
 //!
 //! [`Experiment::read`] checks the file, [`Plan::new`] loads the data and fixes the folds, and
-//! [`Plan::run`] fits and scores every candidate.
+//! [`Plan::run`] does the fits that the folder's store lacks and scores every candidate.
 
+mod axes;
 mod baseline;
 mod bench;
+mod diagnostics;
 mod document;
 mod evaluation;
+mod evidence;
 mod file;
+mod fit;
+mod fitter;
 mod folder;
+mod line_up;
 mod models;
 mod plan;
 mod predictions;
 mod results;
+mod review;
 mod run;
+mod schema;
 mod scoring;
+mod search;
+mod sheet;
+mod statistics;
+mod store;
+mod tuning;
+mod verdict;
+mod winner;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use axes::{Edge, End};
+pub use diagnostics::{Diagnosis, Diagnostics, Profile};
 pub use evaluation::{Evaluation, Method};
-pub use file::Experiment;
+pub use file::{Experiment, Timeout};
 pub use folder::Folder;
+pub use line_up::LineUp;
 pub use models::{Candidate, ModelTable};
-pub use plan::{Group, Plan, PlannedData};
-pub use results::{DataSummary, Entry, FoldScores, Spread, Status, Summary, Timing};
+pub use plan::{Plan, PlannedData};
+pub use predictions::StoredPredictions;
+pub use results::{DataSummary, Entry, FoldScores, Spread, Status, Summary, Timing, Tuning};
 pub use run::Progress;
+pub use schema::json_schema;
+pub use search::Strategy;
+pub use verdict::{Comparison, Contender, MeanRank, Overall, Test, Verdict};
+pub use winner::Winner;
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

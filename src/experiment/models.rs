@@ -1,34 +1,62 @@
 //! A `[[model]]` table, and the candidates that its grid spans.
 
+use std::sync::Arc;
+
 use toml::{Table, Value};
 
+use super::axes::{Axes, COARSE_STEPS, MOST_POINTS, Written};
+use super::search::{Search, SearchKeys};
 use crate::pipeline::Recipe;
 use crate::pipeline::keys::Fault;
+use crate::solvers::search;
 
 /// The keys of a `[[model]]` table that are not settings.
-const OWN_KEYS: [&str; 3] = ["learner", "name", "grid"];
-const MOST_CANDIDATES: usize = 100_000;
+const OWN_KEYS: [&str; 6] = ["learner", "name", "grid", "tune", "search", "budget"];
 
 /// One `[[model]]` table.
 #[derive(Clone, Debug)]
 pub struct ModelTable {
     /// Its `name`, or else its learner's.
     pub name: String,
-    /// The values to try for each setting.
-    grid: Vec<(String, Vec<Value>)>,
+    /// Its name in verdicts, which has a number if an earlier table has the same name.
+    pub label: String,
+    pub(super) grid: Axes,
     /// One for each point of the grid, with the last key varying fastest.
     pub candidates: Vec<Candidate>,
 }
 
-/// One learner with one choice of settings.
+/// One learner with one choice of settings, or with one way to choose them.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     /// The name of its `[[model]]` table.
     pub model: String,
     /// The settings that the file gives it, the grid's among them.
     pub params: Table,
-    /// How it is fitted.
+    /// How it is fitted, with the first value of each setting that is tuned.
     pub recipe: Recipe,
+    pub(super) search: Option<Arc<Search>>,
+}
+
+impl Candidate {
+    /// Its recipe when the tuned settings are `chosen`.
+    pub(super) fn recipe_with(&self, chosen: Table) -> Result<Recipe, Fault> {
+        Recipe::new(
+            self.recipe.learner.name(),
+            self.params.clone().into_iter().chain(chosen).collect(),
+        )
+    }
+
+    /// Every setting that is not tuned, defaults included.
+    pub(super) fn settings(&self) -> Table {
+        let mut settings = self.recipe.settings();
+        settings.retain(|key, _| self.search.as_ref().is_none_or(|search| !search.axes.has(key)));
+        settings
+    }
+
+    /// The most fits that it takes on one fold.
+    pub(super) fn fits_per_fold(&self, inner_folds: usize) -> usize {
+        1 + self.search.as_ref().map_or(0, |search| search.trials() * inner_folds)
+    }
 }
 
 impl ModelTable {
@@ -38,56 +66,77 @@ impl ModelTable {
         };
         let name = take_text(&mut table, "name")?.filter(|name| !name.trim().is_empty());
         let name = name.unwrap_or_else(|| learner.clone());
-        let grid = read_grid(table.remove("grid"), &table)?;
+        let (grid, tune) = (table.remove("grid"), table.remove("tune"));
+        let search_keys = SearchKeys::take(&mut table)?;
         for key in table.keys() {
             Recipe::check_key(&learner, key, &OWN_KEYS)?;
         }
-        let count = (grid.iter())
-            .try_fold(1_usize, |count, (_, values)| count.checked_mul(values.len()))
-            .filter(|&count| count <= MOST_CANDIDATES)
-            .ok_or_else(|| {
-                Fault::of("grid", format!("the most is {MOST_CANDIDATES} candidates"))
-            })?;
 
-        let candidate = |number| {
-            let point = grid_point(&grid, number);
-            let mut params = table.clone();
-            params.extend(point.iter().map(|&(key, _, value)| (key.into(), value.clone())));
-            match Recipe::new(&learner, params.clone()) {
-                Ok(recipe) => Ok(Candidate { model: name.clone(), params, recipe }),
-                Err(fault) => Err(traced_to_grid(fault, &point, &table)),
-            }
-        };
-        let candidates: Vec<Candidate> = (0..count).map(candidate).collect::<Result<_, _>>()?;
-
-        let idle = |candidate: &Candidate| candidate.recipe.learner.idle_setting();
-        if let Some(first) = idle(&candidates[0])
-            && candidates.iter().all(|other| idle(other).is_some_and(|it| it.key == first.key))
-        {
-            return Err(traced_to_grid(first.into(), &grid_point(&grid, 0), &table));
+        let mut firsts = table.clone();
+        let grid = Written::read("grid", grid, &firsts)?;
+        firsts.extend(grid.firsts());
+        let tune = Written::read("tune", tune, &firsts)?;
+        firsts.extend(tune.firsts());
+        if grid.size(COARSE_STEPS) > MOST_POINTS {
+            return Err(Fault::of("grid", format!("the most is {MOST_POINTS} candidates")));
         }
-        Ok(Self { name, grid, candidates })
+        let grid = grid.settle(COARSE_STEPS, &learner, &firsts);
+        let search = search_keys.search(tune, &learner, &firsts)?.map(Arc::new);
+
+        let no_axes = Axes::default();
+        let tuned = search.as_ref().map_or(&no_axes, |search| &search.axes);
+        let (grid_start, tuned_start) = (vec![0; grid.0.len()], vec![0; tuned.0.len()]);
+        let traced = |fault, in_grid: &[usize], in_tune: &[usize]| {
+            grid.traced("grid", in_grid, tuned.traced("tune", in_tune, hinted(fault, &table)))
+        };
+        let recipe = |in_grid: &[usize], in_tune: &[usize]| {
+            let settings =
+                table.clone().into_iter().chain(grid.at(in_grid)).chain(tuned.at(in_tune));
+            Recipe::new(&learner, settings.collect()).map_err(|it| traced(it, in_grid, in_tune))
+        };
+        let candidate = |point: Vec<usize>| {
+            let params = table.clone().into_iter().chain(grid.at(&point)).collect();
+            let recipe = recipe(&point, &tuned_start)?;
+            Ok(Candidate { model: name.clone(), params, recipe, search: search.clone() })
+        };
+        let candidates: Vec<Candidate> =
+            search::grid(&grid.space()).map(candidate).collect::<Result<_, Fault>>()?;
+
+        let mut idle: Vec<_> =
+            candidates.iter().map(|it| it.recipe.learner.idle_setting()).collect();
+        for (index, axis) in tuned.0.iter().enumerate() {
+            let mut point = tuned_start.clone();
+            for choice in 1..axis.values.len() {
+                point[index] = choice;
+                idle.push(recipe(&grid_start, &point)?.learner.idle_setting());
+            }
+        }
+        if let Some(first) = &idle[0]
+            && idle.iter().all(|other| other.as_ref().is_some_and(|it| it.key == first.key))
+        {
+            return Err(traced(first.clone().into(), &grid_start, &tuned_start));
+        }
+        Ok(Self { label: name.clone(), name, grid, candidates })
     }
 
     /// The table again, with its defaults written out.
     pub(super) fn resolved(&self) -> Table {
         let first = &self.candidates[0];
-        let mut fixed = first.recipe.settings();
+        // A default may follow from a tuned setting, and must then be left to follow.
+        let mut fixed = if first.search.is_some() { Table::new() } else { first.recipe.settings() };
         for candidate in &self.candidates[1..] {
             let settings = candidate.recipe.settings();
             fixed.retain(|key, value| settings.get(key) == Some(value));
         }
         fixed.extend(first.params.clone());
-        fixed.retain(|key, _| self.grid.iter().all(|(varied, _)| varied != key));
+        fixed.retain(|key, _| !self.grid.has(key));
 
         let mut table = Table::new();
         table.insert("name".into(), self.name.as_str().into());
         table.insert("learner".into(), first.recipe.learner.name().into());
         table.extend(fixed);
-        if !self.grid.is_empty() {
-            let grid = self.grid.iter().map(|(key, values)| (key.clone(), values.clone().into()));
-            table.insert("grid".into(), Value::Table(grid.collect()));
-        }
+        table.extend(self.grid.written().map(|grid| ("grid".into(), grid)));
+        table.extend(first.search.iter().flat_map(|search| search.written()));
         table
     }
 }
@@ -108,62 +157,11 @@ fn missing_learner(table: &Table) -> Fault {
     }
 }
 
-fn read_grid(grid: Option<Value>, fixed: &Table) -> Result<Vec<(String, Vec<Value>)>, Fault> {
-    let grid = match grid {
-        None => Table::new(),
-        Some(Value::Table(grid)) => grid,
-        Some(_) => return Err(Fault::of("grid", "expected a table, such as { k = [1, 5] }")),
-    };
-    let axis = |(key, values): (String, Value)| {
-        let problem = match values {
-            _ if fixed.contains_key(&key) => "it is set both in `grid` and outside it".into(),
-            Value::Array(values) if !values.is_empty() => return Ok((key, values)),
-            other => format!("expected a list of values to try, found {other}"),
-        };
-        Err(Fault::of(&key, problem).under("grid"))
-    };
-    dotted(grid).into_iter().map(axis).collect()
-}
-
-/// TOML reads an unquoted `base.max_depth` as a table in a table. This joins such keys again.
-fn dotted(table: Table) -> Vec<(String, Value)> {
-    let entries = |(key, value): (String, Value)| match value {
-        Value::Table(inner)
-            if !inner.is_empty() && inner.values().all(|it| it.is_array() || it.is_table()) =>
-        {
-            dotted(inner)
-                .into_iter()
-                .map(|(rest, value)| (format!("{key}.{rest}"), value))
-                .collect()
-        }
-        value => vec![(key, value)],
-    };
-    table.into_iter().flat_map(entries).collect()
-}
-
-/// Each key of a grid's point, with its value's position and the value.
-type Point<'a> = Vec<(&'a str, usize, &'a Value)>;
-
-fn grid_point(grid: &[(String, Vec<Value>)], mut number: usize) -> Point<'_> {
-    let mut point = Vec::new();
-    for (key, values) in grid.iter().rev() {
-        let position = number % values.len();
-        point.insert(0, (key.as_str(), position, &values[position]));
-        number /= values.len();
-    }
-    point
-}
-
-/// Points a candidate's fault at the grid's entry, if that is where its setting came from.
-fn traced_to_grid(mut fault: Fault, point: &Point<'_>, fixed: &Table) -> Fault {
-    let Some(key) = fault.path.first() else { return fault };
-    if let Some((_, position, _)) = point.iter().find(|(varied, ..)| varied == key) {
-        if !fault.message.starts_with("unknown key") {
-            fault.path.insert(1, position.to_string());
-        }
-        return fault.under("grid");
-    }
-    if let (1, Some(list @ Value::Array(_))) = (fault.path.len(), fixed.get(key)) {
+/// Adds a hint to the fault of a `fixed` setting that is a list.
+fn hinted(mut fault: Fault, fixed: &Table) -> Fault {
+    if let [key] = &fault.path[..]
+        && let Some(list @ Value::Array(_)) = fixed.get(key)
+    {
         fault.message += &format!("; to try several values, write grid = {{ {key} = {list} }}");
     }
     fault

@@ -2,24 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::fitter::share_work;
 use super::{Candidate, DataSummary, Experiment, predictions};
 use crate::base::split::{Folds, Population};
 use crate::base::{Error, Result, Task};
 use crate::data::{self, Dataset, Outcome};
 use crate::metrics::Metric;
+use crate::pipeline::check_classes;
 use crate::pipeline::keys::Fault;
-use crate::pipeline::{Preparation, check_classes};
-
-/// Candidates that are fitted together, on rows that are prepared once.
-#[derive(Clone, Debug)]
-pub struct Group {
-    /// What is done to each fold's training rows.
-    pub preparation: Preparation,
-    /// The members' places in [`Plan::candidates`].
-    pub members: Vec<usize>,
-}
 
 /// One data set's part of a plan.
 #[derive(Debug)]
@@ -41,8 +33,8 @@ pub struct Plan<'a> {
     pub experiment: &'a Experiment,
     /// Every candidate, in the file's order.
     pub candidates: Vec<&'a Candidate>,
-    /// The candidates, grouped by the work that they share.
-    pub groups: Vec<Group>,
+    /// The candidates' places, grouped by the work that they share.
+    pub groups: Vec<Vec<usize>>,
     /// The data sets.
     pub data: Vec<PlannedData>,
     pub(super) started: Instant,
@@ -52,10 +44,7 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Reads and splits every data set, and keeps as many loaded as fit in `memory` bytes.
     pub fn new(experiment: &'a Experiment, memory: u64) -> Result<Self> {
-        let candidates: Vec<&Candidate> = experiment.candidates().collect();
-        let groups = share_work(&candidates);
-        let (data, started) = (Vec::new(), Instant::now());
-        let mut plan = Self { experiment, candidates, groups, data, started, load_seconds: 0.0 };
+        let mut plan = Self::empty(experiment);
         let mut held = 0;
         for (index, source) in experiment.data.iter().enumerate() {
             let dataset = plan.load(index)?;
@@ -68,14 +57,40 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
+    /// The plan of an experiment whose one data set has just been read, which took `reading`.
+    pub fn of_loaded(
+        experiment: &'a Experiment,
+        dataset: Dataset,
+        reading: Duration,
+    ) -> Result<Self> {
+        let mut plan = Self::empty(experiment);
+        (plan.started, plan.load_seconds) = (plan.started - reading, reading.as_secs_f64());
+        check_classes(&dataset)?;
+        let planned = plan.split(0, &dataset)?;
+        plan.data.push(PlannedData { loaded: Some(dataset), ..planned });
+        Ok(plan)
+    }
+
+    fn empty(experiment: &'a Experiment) -> Self {
+        let candidates: Vec<&Candidate> = experiment.candidates().collect();
+        let (groups, data, started) = (groups(&candidates), Vec::new(), Instant::now());
+        Self { experiment, candidates, groups, data, started, load_seconds: 0.0 }
+    }
+
     /// The names of the files that [`Plan::run`] writes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.data.iter().map(|data| data.summary.predictions.as_str())
     }
 
-    /// How many pairs of a candidate and a fold there are.
-    pub fn fits(&self) -> usize {
-        self.candidates.len() * self.data.iter().map(PlannedData::folds).sum::<usize>()
+    /// The number of folds of all data sets.
+    pub fn folds(&self) -> usize {
+        self.data.iter().map(PlannedData::folds).sum()
+    }
+
+    /// How many fits there are on one fold, with those of the searches.
+    pub fn fits_per_fold(&self) -> usize {
+        let inner_folds = self.experiment.evaluation.inner_folds();
+        self.candidates.iter().map(|it| it.fits_per_fold(inner_folds)).sum()
     }
 
     pub(super) fn load(&mut self, index: usize) -> Result<Dataset> {
@@ -137,6 +152,9 @@ impl<'a> Plan<'a> {
             split,
             pooled: Vec::new(),
             notices,
+            fingerprint: String::new(),
+            verdict: Default::default(),
+            diagnostics: Default::default(),
         };
         Ok(PlannedData { summary, repeats, cells: rows.x.stored_cells(), loaded: None })
     }
@@ -201,19 +219,12 @@ fn own_split(dataset: &Dataset) -> Result<Option<(Folds, String)>> {
     Ok(Some((folds, description)))
 }
 
-/// Groups candidates by learner, preparation and the learner's own key.
-fn share_work(candidates: &[&Candidate]) -> Vec<Group> {
-    let mut groups: Vec<Group> = Vec::new();
-    let mut places = HashMap::new();
-    for (index, candidate) in candidates.iter().enumerate() {
-        let learner = &candidate.recipe.learner;
-        let preparation = candidate.recipe.effective_preparation();
-        let key = learner.share_key().map(|key| (learner.name(), format!("{preparation:?}"), key));
-        let place = key.map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len()));
-        if place == groups.len() {
-            groups.push(Group { preparation, members: Vec::new() });
-        }
-        groups[place].members.push(index);
-    }
+/// A tuned candidate shares work within its search, and so stands alone.
+fn groups(candidates: &[&Candidate]) -> Vec<Vec<usize>> {
+    let (tuned, fixed): (Vec<usize>, Vec<usize>) =
+        (0..candidates.len()).partition(|&place| candidates[place].search.is_some());
+    let mut groups = share_work(fixed.into_iter().map(|place| (place, &candidates[place].recipe)));
+    groups.extend(tuned.into_iter().map(|place| vec![place]));
+    groups.sort_by_key(|group| group[0]);
     groups
 }

@@ -1,13 +1,13 @@
-//! A data set's out-of-fold predictions, as an `.npz` file that grows as candidates finish.
+//! A data set's out-of-fold predictions, as an `.npz` file that is written a candidate at a time.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
-use ndarray::{ArrayView, Dimension, aview1};
-use ndarray_npy::{WritableElement, WriteNpyExt};
+use ndarray::{Array1, ArrayView, Dimension, aview1};
+use ndarray_npy::{ReadNpyExt, ReadableElement, WritableElement, WriteNpyExt};
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::scoring::{Layout, Slot};
 use super::{DataSummary, Folder};
@@ -30,12 +30,10 @@ pub(super) struct PredictionsFile {
 
 impl PredictionsFile {
     /// Starts the file with the arrays that all candidates share.
-    pub fn create(folder: &Folder, data: &DataSummary, layout: &Layout<'_>) -> Result<Self> {
+    pub fn create(folder: &Folder, data: &DataSummary, layout: &Layout) -> Result<Self> {
         let zip = ZipWriter::new(BufWriter::new(folder.stage(&data.predictions)?));
         let mut file = Self { path: folder.path().join(&data.predictions), zip };
-        let source_rows = layout.tested.source_rows.as_ref();
-        let in_source = |&row: &u32| source_rows.map_or(row, |rows| rows[row as usize]);
-        file.put("row", aview1(&layout.rows.iter().map(in_source).collect::<Vec<u32>>()))?;
+        file.put("row", aview1(&layout.rows))?;
         let numbers = |of: fn(&Slot) -> usize| -> Vec<u32> {
             let repeated = |slot| std::iter::repeat_n(of(slot) as u32 + 1, slot.span.len());
             layout.slots.iter().flat_map(repeated).collect()
@@ -81,5 +79,72 @@ impl PredictionsFile {
         let started = self.zip.start_file(format!("{name}.npy"), options);
         started.map_err(|cause| Error::writing(&self.path, cause))?;
         array.write_npy(&mut self.zip).map_err(|cause| Error::writing(&self.path, cause))
+    }
+}
+
+/// The out-of-fold predictions that a run left for one data set.
+#[derive(Debug)]
+pub struct StoredPredictions {
+    /// For each place: its row in the data's file from 0, and its repeat and its fold from 1.
+    pub places: Vec<[u32; 3]>,
+    path: PathBuf,
+    zip: ZipArchive<BufReader<File>>,
+    classes: Option<usize>,
+}
+
+impl StoredPredictions {
+    /// Opens those of `data` in a results folder.
+    pub fn open(folder: &Path, data: &DataSummary) -> Result<Self> {
+        let path = folder.join(&data.predictions);
+        let file = File::open(&path).map_err(|cause| Error::reading(&path, cause))?;
+        let zip =
+            ZipArchive::new(BufReader::new(file)).map_err(|cause| Error::reading(&path, cause))?;
+        let classes = data.classes.as_ref().map(Vec::len);
+        let mut stored = Self { places: Vec::new(), path, zip, classes };
+        stored.places = stored.array::<Array1<u32>>("row")?.iter().map(|&row| [row; 3]).collect();
+        for (part, name) in [(1, "repeat"), (2, "fold")] {
+            let numbers = stored.column(name)?;
+            stored.places.iter_mut().zip(numbers).for_each(|(place, number)| place[part] = number);
+        }
+        Ok(stored)
+    }
+
+    /// The true outcomes, in the form of a prediction.
+    pub fn truth(&mut self) -> Result<Prediction> {
+        self.outcomes("truth", "")
+    }
+
+    /// The answers of the candidate with this number.
+    pub fn of(&mut self, candidate: usize) -> Result<Prediction> {
+        self.outcomes(&format!("prediction_{candidate}"), &format!("probabilities_{candidate}"))
+    }
+
+    fn outcomes(&mut self, name: &str, probabilities: &str) -> Result<Prediction> {
+        let Some(classes) = self.classes else { return self.column(name).map(Prediction::Values) };
+        let labels: Vec<u32> = self.column(name)?;
+        let has_probabilities = self.zip.index_for_name(&format!("{probabilities}.npy")).is_some();
+        let probabilities = has_probabilities
+            .then(|| self.array::<ndarray::Array2<f64>>(probabilities))
+            .transpose()?;
+        let is_sound = labels.iter().all(|&label| (label as usize) < classes)
+            && probabilities.as_ref().is_none_or(|all| all.dim() == (labels.len(), classes));
+        is_sound
+            .then_some(Prediction::Classes { labels, probabilities })
+            .ok_or_else(|| self.damaged(name))
+    }
+
+    fn column<T: ReadableElement + Clone>(&mut self, name: &str) -> Result<Vec<T>> {
+        let values = self.array::<Array1<T>>(name)?.to_vec();
+        (values.len() == self.places.len()).then_some(values).ok_or_else(|| self.damaged(name))
+    }
+
+    fn array<A: ReadNpyExt>(&mut self, name: &str) -> Result<A> {
+        let entry = self.zip.by_name(&format!("{name}.npy")).ok();
+        let array = entry.and_then(|entry| A::read_npy(entry).ok());
+        array.ok_or_else(|| self.damaged(name))
+    }
+
+    fn damaged(&self, name: &str) -> Error {
+        Error::reading(&self.path, format!("`{name}` is missing or damaged"))
     }
 }

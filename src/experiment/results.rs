@@ -1,9 +1,12 @@
 //! What a run found. This is the content of `summary.json`.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::base::Task;
+use super::{Diagnostics, Overall, Strategy, Verdict};
+use crate::base::{Error, Result, Task};
 use crate::device::{Counters, Description};
 use crate::learners::Seconds;
 use crate::metrics::Metric;
@@ -26,6 +29,10 @@ pub struct Summary {
     pub gpu: Counters,
     /// Wall time.
     pub seconds: Timing,
+    /// How many pairs of a candidate and a fold came from the store of an earlier run.
+    pub reused: usize,
+    /// The comparison of the models across the data sets, if there are several of both.
+    pub overall: Option<Overall>,
     /// The data sets.
     pub data: Vec<DataSummary>,
     /// One for each data set and candidate, in the file's order.
@@ -70,6 +77,13 @@ pub struct DataSummary {
     pub predictions: String,
     /// What the user should know.
     pub notices: Vec<String>,
+    /// A hash of the rows as they were read.
+    pub fingerprint: String,
+    /// The ranking of the models, and which differences are real.
+    pub verdict: Verdict,
+    /// What `report.html` draws.
+    #[serde(skip)]
+    pub diagnostics: Diagnostics,
 }
 
 /// How a candidate's fits ended.
@@ -91,6 +105,8 @@ pub struct Entry {
     pub data: String,
     /// The `[[model]]` table's name.
     pub model: String,
+    /// That table's place in the file, from 1. The baseline has 0.
+    pub table: usize,
     /// The candidate's place in the file, from 1. The baseline has 0.
     pub candidate: usize,
     /// The learner's name.
@@ -107,6 +123,9 @@ pub struct Entry {
     /// Why some fit did not converge.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+    /// What its searches chose, if it is tuned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
     /// Its scores, unless it failed.
     #[serde(with = "as_map")]
     pub metrics: Vec<(Metric, Spread)>,
@@ -119,6 +138,19 @@ pub struct Entry {
     /// Its scores on each fold, which `scores.csv` holds.
     #[serde(skip)]
     pub folds: Vec<FoldScores>,
+}
+
+/// The searches of one tuned candidate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    /// How they searched.
+    pub search: Strategy,
+    /// How many combinations each tried.
+    pub trials: usize,
+    /// The settings that each fold chose.
+    pub chosen: Vec<Map<String, Value>>,
+    /// Why some combination could not be scored, if one could not.
+    pub failure: Option<String>,
 }
 
 /// A metric over the folds, or over the repeats if it is pooled.
@@ -153,15 +185,41 @@ impl Summary {
     /// The version of the results folder's layout that this release writes.
     pub const FORMAT: u32 = 1;
 
-    /// A data set's entries from the best to the worst, and then those without a score.
-    pub fn ranking(&self, data: &DataSummary) -> Vec<&Entry> {
-        let all = self.results.iter().chain(&self.baselines);
-        let mut entries: Vec<&Entry> = all.filter(|entry| entry.data == data.name).collect();
-        let sign = if data.metrics[0].lower_is_better() { 1.0 } else { -1.0 };
-        let loss = |entry: &Entry| entry.mean(data.metrics[0]).map_or(f64::MAX, |it| sign * it);
-        let is_failed = |entry: &Entry| entry.status == Status::Failed;
-        entries.sort_by(|a, b| is_failed(a).cmp(&is_failed(b)).then(loss(a).total_cmp(&loss(b))));
-        entries
+    /// The name of its file in a results folder.
+    pub const FILE: &str = "summary.json";
+
+    /// Reads the summary of a results folder.
+    pub fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let path = folder.join(Self::FILE);
+        let text = std::fs::read_to_string(&path).map_err(|cause| Error::reading(&path, cause))?;
+        if serde_json::from_str(&text).is_ok_and(|head: Head| head.format > Self::FORMAT) {
+            return Err(Error::reading(&path, "a newer release of bakeoff wrote it"));
+        }
+        let summary: Self =
+            serde_json::from_str(&text).map_err(|cause| Error::reading(&path, cause))?;
+        let is_whole = |data: &DataSummary| {
+            let is_listed = |it: &super::Contender| summary.entry(data, it.candidate).is_some();
+            !data.metrics.is_empty() && data.verdict.ranking.iter().all(is_listed)
+        };
+        match summary.data.iter().all(is_whole) {
+            true => Ok(summary),
+            false => Err(Error::reading(&path, "parts of it are missing")),
+        }
+    }
+
+    /// A data set's entries in the file's order, without the baseline.
+    pub fn entries<'a>(&'a self, data: &'a DataSummary) -> impl Iterator<Item = &'a Entry> + Clone {
+        self.results.iter().filter(|entry| entry.data == data.name)
+    }
+
+    /// A data set's entry for the candidate with this number.
+    pub fn entry(&self, data: &DataSummary, candidate: usize) -> Option<&Entry> {
+        let mut all = self.baselines.iter().chain(&self.results);
+        all.find(|entry| entry.candidate == candidate && entry.data == data.name)
     }
 
     /// Whether any candidate failed.

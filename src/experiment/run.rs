@@ -1,11 +1,11 @@
 //! Runs a plan: every group of candidates on every data set.
 
-use rayon::prelude::*;
-
 use super::bench::{Bench, work_of_fit};
-use super::predictions::PredictionsFile;
-use super::scoring::Layout;
-use super::{DataSummary, Entry, Folder, Plan, PlannedData, Summary, Timing};
+use super::fitter::Fitter;
+use super::review::Review;
+use super::sheet::{Sheet, splits};
+use super::store::Store;
+use super::{DataSummary, Folder, Overall, Plan, PlannedData, Summary, Timing};
 use crate::base::split::Folds;
 use crate::base::{Error, Result};
 use crate::data::{Dataset, Labelled};
@@ -33,64 +33,64 @@ impl Plan<'_> {
     /// The size of the whole run, in the units of [`Progress::advance`].
     pub fn work(&self) -> u64 {
         let of_data = |data: &PlannedData| work_of_fit(data.cells) * data.folds() as u64;
-        self.candidates.len() as u64 * self.data.iter().map(of_data).sum::<u64>()
+        self.fits_per_fold() as u64 * self.data.iter().map(of_data).sum::<u64>()
     }
 
-    /// Fits and scores every candidate, and stages the out-of-fold predictions in `folder`.
+    /// Does the fits that the store in `folder` lacks, scores every candidate, and stages the
+    /// out-of-fold predictions.
     pub fn run(
         mut self,
         device: &Device,
         folder: &Folder,
         progress: &dyn Progress,
     ) -> Result<Summary> {
+        let (experiment, store) = (self.experiment, &Store::open(&folder.store())?);
         let (mut data, mut results, mut baselines) = (Vec::new(), Vec::new(), Vec::new());
+        let mut reused = 0;
         for (index, planned) in std::mem::take(&mut self.data).into_iter().enumerate() {
-            let PlannedData { mut summary, repeats, loaded, .. } = planned;
-            let dataset = loaded.map_or_else(|| self.reload(index, &summary, &repeats), Ok)?;
-            let (name, metrics) = (summary.name.clone(), summary.metrics.clone());
-            let layout = Layout::new(&dataset, &repeats, &metrics);
-            let mut file = PredictionsFile::create(folder, &summary, &layout)?;
-            let (plan, dataset, repeats) = (&self, &dataset, &repeats[..]);
-            let mut bench = Bench { plan, name: &name, dataset, repeats, layout, progress };
-
-            let answers = bench.baseline();
-            summary.pooled = bench.layout.choose_pooled(&answers);
-            let baseline = bench.entry(None, &answers, &Device::cpu(), 1);
-            for notice in scoring_notices(&summary.pooled, &baseline) {
-                progress.notice(&name, &notice);
-                summary.notices.push(notice);
+            let PlannedData { summary, repeats, loaded, .. } = planned;
+            let dataset = &loaded.map_or_else(|| self.reload(index, &summary, &repeats), Ok)?;
+            let splits = &splits(&repeats, experiment.seed);
+            let mut sheet = Sheet::new(summary, dataset, &repeats, splits);
+            for notice in scoring_notices(&sheet) {
+                progress.notice(&sheet.summary.name, &notice);
+                sheet.summary.notices.push(notice);
             }
-            file.add(0, &answers.prediction)?;
-            baselines.push(baseline);
+            let keys = self.candidates.iter().flat_map(|it| sheet.keys(it, experiment));
+            reused += keys.filter(|&key| store.has(key)).count();
 
-            let mut entries = Vec::new();
-            for group in self.groups.iter().flat_map(|group| bench.parts(group)) {
-                let device = device.for_job();
-                let answers = bench.sweep(&group, &device);
-                let members = group.members.iter().copied().zip(&answers);
-                for (member, answers) in members.filter(|(_, it)| it.failure.is_none()) {
-                    file.add(member + 1, &answers.prediction)?;
-                }
-                entries.par_extend(group.members.par_iter().zip(&answers).map(|(&member, it)| {
-                    bench.entry(Some(member), it, &device, group.members.len())
-                }));
+            let fitter = Fitter {
+                dataset,
+                tested: &dataset.test.as_ref().unwrap_or(&dataset.rows).x,
+                outputs: sheet.layout.outputs(),
+                limit: experiment.time_limit(),
+                device,
+                watcher: progress.watcher(),
+            };
+            let bench = Bench { experiment, sheet: &sheet, splits, fitter, store, progress };
+            for group in &self.groups {
+                bench.fit(&group.iter().map(|&it| self.candidates[it]).collect::<Vec<_>>())?;
             }
-            file.finish()?;
-            entries.sort_by_key(|entry| entry.candidate);
-            results.extend(entries);
+            let review = Review { experiment, sheet: &sheet, schema: &dataset.schema, store };
+            let (summary, baseline, entries) = review.score(folder)?;
             data.push(summary);
+            baselines.push(baseline);
+            results.extend(entries);
         }
+        let on_gpu = results.iter().map(|entry| &entry.device).find(|it| it.kind == "gpu");
         Ok(Summary {
             format: Summary::FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
-            seed: self.experiment.seed,
-            device: device.used(),
+            seed: experiment.seed,
+            device: on_gpu.cloned().unwrap_or_else(|| device.used()),
             fallback: device.fallback_reason(),
             gpu: device.counters(),
             seconds: Timing {
                 load: self.load_seconds,
                 total: self.started.elapsed().as_secs_f64(),
             },
+            reused,
+            overall: Overall::across(&data),
             data,
             results,
             baselines,
@@ -110,11 +110,11 @@ impl Plan<'_> {
     }
 }
 
-fn scoring_notices(pooled: &[Metric], baseline: &Entry) -> Vec<String> {
-    let (undefined, pooled): (Vec<Metric>, Vec<Metric>) = (baseline.metrics.iter())
-        .filter(|(metric, spread)| spread.mean.is_none() || pooled.contains(metric))
-        .map(|(metric, _)| *metric)
-        .partition(|&metric| baseline.mean(metric).is_none());
+fn scoring_notices(Sheet { layout, .. }: &Sheet) -> Vec<String> {
+    let is_undefined = |metric| !layout.repeats().any(|rows| layout.truth.defines(metric, rows));
+    let (undefined, mut pooled): (Vec<Metric>, Vec<Metric>) =
+        layout.metrics.iter().partition(|&&metric| is_undefined(metric));
+    pooled.retain(|metric| layout.pooled.contains(metric));
     let cases = [
         (pooled, "computed on each repeat's pooled predictions, as some folds are too small"),
         (undefined, "undefined, as the test rows' target does not vary"),

@@ -134,17 +134,23 @@ pub struct Fitted {
     pub unconverged: Option<String>,
     /// See [`Model::curves`].
     pub curves: Vec<LossCurve>,
+    /// Each column's share of the gain of the fit's trees. Empty if it has none.
+    pub importances: Vec<f64>,
 }
 
 impl Fitted {
     /// The answers of a fit that converged and has no loss curves.
     pub fn new(prediction: Prediction, seconds: Seconds) -> Self {
-        Self { prediction, seconds, unconverged: None, curves: Vec::new() }
+        Self { prediction, seconds, unconverged: None, curves: Vec::new(), importances: Vec::new() }
     }
 
     /// The answers of `model`.
     pub fn by(model: &impl Model, prediction: Prediction, seconds: Seconds) -> Self {
-        Self { prediction, seconds, unconverged: model.unconverged(), curves: model.curves() }
+        Self {
+            unconverged: model.unconverged(),
+            curves: model.curves(),
+            ..Self::new(prediction, seconds)
+        }
     }
 }
 
@@ -212,6 +218,11 @@ pub trait Learner:
     /// are bit-exact and devices agree to rounding.
     fn solver_tolerance(&self) -> f64 {
         0.0
+    }
+
+    /// Whether it gives mere scores in place of probabilities under [`Outputs::ranks_only`].
+    fn ranks_uncalibrated(&self) -> bool {
+        false
     }
 
     /// Candidates with equal keys are swept together. `None` shares nothing.

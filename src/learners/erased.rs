@@ -28,6 +28,8 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>>;
     /// See [`Learner::solver_tolerance`].
     fn solver_tolerance(&self) -> f64;
+    /// See [`Learner::ranks_uncalibrated`].
+    fn ranks_uncalibrated(&self) -> bool;
     /// See [`Learner::share_key`].
     fn share_key(&self) -> Option<String>;
     /// See [`Learner::sweep`]. `self` only names the learner, which all of `group` must be.
@@ -73,6 +75,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn solver_tolerance(&self) -> f64 {
         Learner::solver_tolerance(self)
+    }
+
+    fn ranks_uncalibrated(&self) -> bool {
+        Learner::ranks_uncalibrated(self)
     }
 
     fn share_key(&self) -> Option<String> {

@@ -43,9 +43,6 @@ pub enum Cell {
 }
 
 impl Section {
-    /// The title of the table of each column's name and importance, in any model that has one.
-    pub const IMPORTANCES: &str = "Column importances";
-
     /// The columns whose `importances` are not zero, from the greatest down, if there are any.
     pub fn importances(
         title: &str,

@@ -13,6 +13,7 @@ struct Tally {
     right: f64,
 }
 
+#[derive(Clone)]
 pub(super) struct Confusion {
     classes: Vec<Tally>,
     total: f64,
@@ -27,16 +28,30 @@ impl Confusion {
         count: usize,
         positive: Option<usize>,
     ) -> Self {
-        let mut classes = vec![Tally::default(); count];
-        let mut total = 0.0;
+        let mut confusion = Self { classes: vec![Tally::default(); count], total: 0.0, positive };
         for (row, (&actual, &predicted)) in truth.iter().zip(predicted).enumerate() {
-            let weight = weights.of(row);
-            total += weight;
-            classes[predicted as usize].predicted += weight;
-            classes[actual as usize].actual += weight;
-            classes[actual as usize].right += if actual == predicted { weight } else { 0.0 };
+            confusion.add(actual, predicted, weights.of(row));
         }
-        Self { classes, total, positive }
+        confusion
+    }
+
+    fn add(&mut self, actual: u32, predicted: u32, weight: f64) {
+        self.total += weight;
+        self.classes[predicted as usize].predicted += weight;
+        self.classes[actual as usize].actual += weight;
+        self.classes[actual as usize].right += if actual == predicted { weight } else { 0.0 };
+    }
+
+    /// The derivative of `metric` by the weight in a cell that has some, by a forward difference.
+    pub fn slope(&self, metric: Metric, actual: u32, predicted: u32) -> f64 {
+        let margin =
+            self.classes[actual as usize].actual.min(self.classes[predicted as usize].predicted);
+        let (step, mut moved) = (margin * 1e-6, self.clone());
+        moved.add(actual, predicted, step);
+        moved
+            .score(metric)
+            .zip(self.score(metric))
+            .map_or(0.0, |(after, before)| (after - before) / step)
     }
 
     /// The classes that the truth has.

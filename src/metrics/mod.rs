@@ -4,6 +4,8 @@
 //! predictions, so every model is scored on the same folds in the same way.
 
 mod confusion;
+mod curves;
+mod influence;
 mod ranking;
 mod regression;
 
@@ -16,6 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::confusion::Confusion;
+pub use self::curves::Curves;
 use crate::base::{Prediction, Target, Task};
 use crate::data::Outcome;
 
@@ -90,6 +93,22 @@ impl Metric {
     pub fn lower_is_better(self) -> bool {
         matches!(self, Self::Fpr | Self::Fnr | Self::LogLoss | Self::Brier | Self::Rmse | Self::Mae)
     }
+
+    /// The factor that makes a better score the higher one.
+    pub fn sign(self) -> f64 {
+        if self.lower_is_better() { -1.0 } else { 1.0 }
+    }
+
+    /// The lowest and the highest score that there can be.
+    pub fn bounds(self) -> (f64, f64) {
+        match self {
+            Self::Mcc | Self::Kappa => (-1.0, 1.0),
+            Self::Brier => (0.0, 2.0),
+            Self::LogLoss | Self::Rmse | Self::Mae => (0.0, f64::INFINITY),
+            Self::R2 => (f64::NEG_INFINITY, 1.0),
+            _ => (0.0, 1.0),
+        }
+    }
 }
 
 impl fmt::Display for Metric {
@@ -120,6 +139,34 @@ impl Truth {
         Self { y, weights, positive }
     }
 
+    fn weights_of(&self, rows: Range<usize>) -> Weights<'_> {
+        Weights(self.weights.as_ref().map(|weights| &weights[rows]))
+    }
+
+    /// Whether `metric` has a value on `rows`, which no prediction can change.
+    pub fn defines(&self, metric: Metric, rows: Range<usize>) -> bool {
+        let weights = self.weights_of(rows.clone());
+        !weights.are_all_zero()
+            && match &self.y {
+                Target::Values(values) => {
+                    regression::score(metric, &values[rows.clone()], &values[rows], weights)
+                        .is_some()
+                }
+                Target::Classes { labels, count } => {
+                    let (truth, positive) =
+                        (&labels[rows], (*count == 2).then_some(self.positive as usize));
+                    let confusion = Confusion::new(truth, truth, weights, *count, positive);
+                    match metric {
+                        Metric::LogLoss | Metric::Brier => true,
+                        Metric::Auc | Metric::AveragePrecision => {
+                            confusion.true_classes().count() > 1
+                        }
+                        _ => confusion.score(metric).is_some(),
+                    }
+                }
+            }
+    }
+
     /// Each metric on `rows` of the truth and of `prediction`, or `None` where it is undefined.
     ///
     /// # Panics
@@ -130,8 +177,8 @@ impl Truth {
         prediction: &Prediction,
         rows: Range<usize>,
     ) -> Vec<Option<f64>> {
-        let weights = Weights(self.weights.as_ref().map(|weights| &weights[rows.clone()]));
-        if weights.0.is_some_and(|weights| weights.iter().all(|&weight| weight == 0.0)) {
+        let weights = self.weights_of(rows.clone());
+        if weights.are_all_zero() {
             return vec![None; metrics.len()];
         }
         match (&self.y, prediction) {
@@ -167,6 +214,10 @@ impl Truth {
 struct Weights<'a>(Option<&'a [f64]>);
 
 impl Weights<'_> {
+    fn are_all_zero(self) -> bool {
+        self.0.is_some_and(|weights| weights.iter().all(|&weight| weight == 0.0))
+    }
+
     fn of(self, row: usize) -> f64 {
         self.0.map_or(1.0, |weights| weights[row])
     }
@@ -198,32 +249,36 @@ struct Soft<'a> {
 
 impl Soft<'_> {
     fn score(&self, metric: Metric) -> Option<f64> {
-        let rows = self.truth.iter().map(|&class| class as usize).zip(self.probabilities.rows());
         match metric {
-            Metric::LogLoss => {
-                let loss = rows.map(|(class, p)| p[class].clamp(f64::EPSILON, 1.0).recip().ln());
-                Some(self.weights.mean(loss))
-            }
-            Metric::Brier => {
-                let squares = rows.map(|(class, p)| {
-                    let gap = |(other, p): (usize, &f64)| (p - f64::from(other == class)).powi(2);
-                    p.iter().enumerate().map(gap).sum()
-                });
-                // With two classes the custom is to count the error once, not once for each.
-                Some(self.weights.mean(squares) * if self.positive.is_some() { 0.5 } else { 1.0 })
-            }
+            Metric::LogLoss | Metric::Brier => Some(self.weights.mean(self.losses(metric))),
             _ if self.present.len() < 2 => None,
-            _ => {
-                let classes = self.positive.as_ref().map_or(&*self.present, std::slice::from_ref);
-                Some(mean(classes.iter().map(|&class| {
-                    let scores = self.probabilities.column(class);
-                    let steps = ranking::steps(scores, self.truth, class as u32, self.weights);
-                    match metric {
-                        Metric::Auc => ranking::auc(&steps),
-                        _ => ranking::average_precision(&steps),
-                    }
-                })))
-            }
+            _ => Some(mean(self.ranked_classes().iter().map(|&class| {
+                let order = ranking::order(self.probabilities.column(class), self.weights);
+                let steps = ranking::steps(&order, self.truth, class as u32, self.weights);
+                match metric {
+                    Metric::Auc => ranking::auc(&steps),
+                    _ => ranking::average_precision(&steps),
+                }
+            }))),
         }
+    }
+
+    /// Each row's `log_loss` or `brier`.
+    fn losses(&self, metric: Metric) -> impl Iterator<Item = f64> {
+        // With two classes the custom is to count the error once, not once for each.
+        let share = if self.positive.is_some() { 0.5 } else { 1.0 };
+        self.truth.iter().zip(self.probabilities.rows()).map(move |(&class, p)| {
+            let class = class as usize;
+            let gap = |(other, p): (usize, &f64)| (p - f64::from(other == class)).powi(2);
+            match metric {
+                Metric::LogLoss => p[class].clamp(f64::EPSILON, 1.0).recip().ln(),
+                _ => share * p.iter().enumerate().map(gap).sum::<f64>(),
+            }
+        })
+    }
+
+    /// The classes that take a turn as the positive one.
+    fn ranked_classes(&self) -> &[usize] {
+        self.positive.as_ref().map_or(&self.present, std::slice::from_ref)
     }
 }

@@ -7,19 +7,20 @@ use crate::base::{Error, Result};
 use crate::experiment::{Folder, Summary};
 use crate::metrics::Metric;
 
-const SUMMARY: &str = "summary.json";
+/// The name of the HTML report.
+pub const REPORT: &str = "report.html";
 const SCORES: &str = "scores.csv";
 const LOSSES: &str = "losses.csv";
-const RESOLVED: &str = "resolved.toml";
 
 /// The names of the files that [`write()`] writes.
-pub const NAMES: [&str; 4] = [SUMMARY, SCORES, LOSSES, RESOLVED];
+pub const NAMES: [&str; 5] = [Summary::FILE, REPORT, SCORES, LOSSES, Folder::RESOLVED];
 
-/// Stages the summary, the scores, any loss curves and the `resolved` experiment file.
+/// Stages the summary, the report, the scores, any loss curves and the `resolved` experiment file.
 pub fn write(folder: &Folder, summary: &Summary, resolved: &str) -> Result<()> {
     let json = serde_json::to_string_pretty(summary).expect("a summary is JSON");
-    folder.write(SUMMARY, (json + "\n").as_bytes())?;
-    folder.write(RESOLVED, resolved.as_bytes())?;
+    folder.write(Summary::FILE, (json + "\n").as_bytes())?;
+    folder.write(Folder::RESOLVED, resolved.as_bytes())?;
+    folder.write(REPORT, super::html::page(summary, resolved).as_bytes())?;
     let failure = |name| move |cause| Error::writing(&folder.path().join(name), cause);
     if summary.results.iter().flat_map(|entry| &entry.folds).any(|fold| !fold.curves.is_empty()) {
         write_losses(summary, folder.stage(LOSSES)?).map_err(failure(LOSSES))?;
@@ -57,19 +58,28 @@ fn write_scores(summary: &Summary, out: impl Write) -> csv::Result<()> {
     }
     let mut out = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     let keys = ("data", "model", "candidate", "params", "status", "repeat", "fold", "test_rows");
-    out.serialize((keys, &metrics, "fit_seconds", "predict_seconds"))?;
+    out.serialize((keys, &metrics, "fit_seconds", "predict_seconds", "chosen"))?;
     for data in &summary.data {
         let places: Vec<_> =
             metrics.iter().map(|metric| data.metrics.iter().position(|it| it == metric)).collect();
-        for entry in summary.results.iter().filter(|entry| entry.data == data.name) {
+        for entry in summary.entries(data) {
             let params = settings_line(&entry.params);
             let [data, model, params] =
                 [&entry.data, &entry.model, &params].map(|it| spreadsheet_safe(it));
-            for fold in &entry.folds {
+            for (index, fold) in entry.folds.iter().enumerate() {
+                let chosen = entry.tuning.as_ref().map(|it| settings_line(&it.chosen[index]));
                 let scores: Vec<_> = places.iter().map(|&place| fold.scores[place?]).collect();
                 let candidate = (&data, &model, entry.candidate, &params, entry.status);
                 let seconds = (fold.seconds.fit, fold.seconds.predict);
-                out.serialize((candidate, fold.repeat, fold.fold, fold.rows, scores, seconds))?;
+                out.serialize((
+                    candidate,
+                    fold.repeat,
+                    fold.fold,
+                    fold.rows,
+                    scores,
+                    seconds,
+                    chosen,
+                ))?;
             }
         }
     }

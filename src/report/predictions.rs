@@ -1,7 +1,12 @@
-//! A saved model's predictions as CSV.
+//! Predictions as CSV: a saved model's, and an experiment's out-of-fold ones.
+
+use std::path::Path;
+
+use indexmap::IndexSet;
 
 use super::text::spreadsheet_safe;
-use crate::base::Prediction;
+use crate::base::{Prediction, Result};
+use crate::experiment::{StoredPredictions, Summary};
 use crate::learners::Outputs;
 
 /// The header line: `prediction`, and then `p_CLASS` for each class if probabilities are wanted.
@@ -23,6 +28,58 @@ pub fn rows(classes: &[String], prediction: &Prediction) -> Vec<u8> {
             })
         }
     })
+}
+
+/// Hands `write` the out-of-fold predictions in a results `folder`, a candidate at a time, until
+/// it answers that nobody is reading.
+pub fn out_of_fold(
+    folder: &Path,
+    summary: &Summary,
+    mut write: impl FnMut(&[u8]) -> Result<bool>,
+) -> Result<()> {
+    let soft =
+        summary.data.iter().filter(|data| data.metrics.iter().any(|it| it.needs_probabilities()));
+    let columns: IndexSet<&String> = soft.flat_map(|data| data.classes.iter().flatten()).collect();
+    let names: Vec<String> = columns.iter().map(|class| format!("p_{class}")).collect();
+    let keys = ("data", "model", "candidate", "row", "repeat", "fold", "truth", "prediction");
+    write(&lines(|out| out.serialize((keys, names))))?;
+    for data in &summary.data {
+        let mut stored = StoredPredictions::open(folder, data)?;
+        let (truth, classes) = (stored.truth()?, data.classes.as_deref().unwrap_or_default());
+        let places: Vec<_> =
+            columns.iter().map(|&class| classes.iter().position(|it| it == class)).collect();
+        let outcome = |of: &Prediction, index: usize| match of {
+            Prediction::Values(values) => values[index].to_string(),
+            Prediction::Classes { labels, .. } => {
+                spreadsheet_safe(&classes[labels[index] as usize]).into()
+            }
+        };
+        for entry in summary.entries(data).filter(|entry| entry.error.is_none()) {
+            let said = stored.of(entry.candidate)?;
+            let key =
+                (spreadsheet_safe(&data.name), spreadsheet_safe(&entry.model), entry.candidate);
+            let share = |index: usize, class: Option<usize>| match &said {
+                Prediction::Classes { probabilities: Some(all), .. } => Some(all[(index, class?)]),
+                _ => None,
+            };
+            let text = lines(|out| {
+                stored.places.iter().enumerate().try_for_each(|(index, place)| {
+                    let shares: Vec<_> = places.iter().map(|&class| share(index, class)).collect();
+                    out.serialize((
+                        &key,
+                        place,
+                        outcome(&truth, index),
+                        outcome(&said, index),
+                        shares,
+                    ))
+                })
+            });
+            if !write(&text)? {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
 }
 
 fn lines(write: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>) -> Vec<u8> {

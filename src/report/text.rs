@@ -1,4 +1,4 @@
-//! Keeps the user's text from acting as anything else in a terminal or a spreadsheet.
+//! Keeps the user's text from acting as anything else in a terminal, a spreadsheet or a page.
 
 use std::borrow::Cow;
 
@@ -25,6 +25,13 @@ pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
     let is_number = bare.parse::<f64>().is_ok_and(f64::is_finite);
     let is_formula = bare.starts_with(['=', '+', '-', '@']) && !matches!(bare, "+" | "-");
     if is_formula && !is_number { format!("'{text}").into() } else { text.into() }
+}
+
+/// [`printable`] `text` as the content, or a quoted attribute, of an HTML or SVG element.
+pub fn markup_safe(text: &str) -> String {
+    (printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+        .replace('"', "&quot;")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 /// Settings as `k=5 weights=distance`.

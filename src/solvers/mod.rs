@@ -6,6 +6,7 @@ pub mod least_squares;
 pub mod network;
 mod progress;
 pub mod quasi_newton;
+pub mod search;
 pub(crate) mod smo;
 pub mod tree;
 

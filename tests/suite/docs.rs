@@ -29,7 +29,7 @@ fn every_config_runs_and_beats_the_baseline() {
         let summary = sandbox.read(&format!("results/{name}/summary.json"));
         let summary: Summary = serde_json::from_str(&summary).unwrap();
         for data in &summary.data {
-            assert_eq!(summary.ranking(data).last().unwrap().model, "baseline", "{name}");
+            assert_eq!(data.verdict.ranking.last().unwrap().model, "baseline", "{name}");
         }
     }
 }

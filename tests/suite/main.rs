@@ -1,5 +1,6 @@
 //! Every integration test, in one binary to save link time.
 
+mod compare;
 mod docs;
 mod every_learner;
 mod experiment_file;
@@ -11,9 +12,13 @@ mod models;
 mod naive_bayes;
 mod networks;
 mod reading;
+mod report;
+mod resume;
 mod run;
 mod shown;
 mod splits;
 mod support;
 mod trees;
+mod tune;
 mod uci;
+mod verdict;

@@ -10,17 +10,17 @@ use ndarray_npy::ReadNpyExt;
 
 use crate::support::{Ended, Sandbox, repository};
 
-const KNN: &str = "[[model]]\nlearner = 'knn'\n";
+pub const KNN: &str = "[[model]]\nlearner = 'knn'\n";
 
 /// A sandbox with `d.csv`, and `e.toml` that goes on from that file's `[[data]]` table with `rest`.
-fn prepared(csv: impl AsRef<[u8]>, rest: &str) -> Sandbox {
+pub fn prepared(csv: impl AsRef<[u8]>, rest: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("d.csv", csv);
     sandbox.write("e.toml", format!("[[data]]\npath = 'd.csv'\n{rest}"));
     sandbox
 }
 
-fn example(name: &str) -> String {
+pub fn example(name: &str) -> String {
     fs::read_to_string(repository(&format!("configs/data/{name}.csv"))).unwrap()
 }
 
@@ -36,20 +36,20 @@ fn with_part(name: &str, period: usize) -> String {
 }
 
 impl Sandbox {
-    fn run(&self, flags: &[&str]) -> Ended {
+    pub fn run(&self, flags: &[&str]) -> Ended {
         self.bakeoff(&[&["run", "e.toml", "--out", "out"], flags].concat())
     }
 
-    fn summary(&self) -> Summary {
+    pub fn summary(&self) -> Summary {
         serde_json::from_str(&self.read("out/summary.json")).unwrap()
     }
 
-    fn results(&self) -> Summary {
+    pub fn results(&self) -> Summary {
         self.run(&[]).succeeded();
         self.summary()
     }
 
-    fn scores(&self) -> Vec<HashMap<String, String>> {
+    pub fn scores(&self) -> Vec<HashMap<String, String>> {
         let mut reader = csv::Reader::from_path(self.path("out/scores.csv")).unwrap();
         reader.deserialize().map(Result::unwrap).collect()
     }
@@ -68,7 +68,7 @@ fn assert_mean(entry: &Entry, metric: Metric, expected: f64) {
     assert!((mean - expected).abs() < 1e-6, "{metric} is {mean}, not {expected}");
 }
 
-fn all_scores(summary: &Summary) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
+pub fn all_scores(summary: &Summary) -> Vec<impl PartialEq + std::fmt::Debug + use<>> {
     summary.results.iter().chain(&summary.baselines).map(|entry| entry.metrics.clone()).collect()
 }
 
@@ -204,12 +204,9 @@ fn a_failing_candidate_stops_no_other_and_never_wins() {
         ended.stdout.contains("k=500 failed") && ended.stdout.contains("did you mean `setosa`?")
     );
     let summary = sandbox.summary();
-    let ranking: Vec<_> =
-        summary.ranking(&summary.data[0]).iter().map(|it| (it.candidate, it.status)).collect();
-    assert_eq!(
-        ranking,
-        [(2, Status::Ok), (0, Status::Ok), (1, Status::Failed), (3, Status::Failed)]
-    );
+    let ranking: Vec<_> = summary.data[0].verdict.ranking.iter().map(|it| it.candidate).collect();
+    let statuses: Vec<_> = summary.results.iter().map(|it| it.status).collect();
+    assert_eq!((ranking, statuses), (vec![2, 0], vec![Status::Failed, Status::Ok, Status::Failed]));
 }
 
 #[test]
@@ -227,7 +224,7 @@ fn scores_depend_on_the_seed_but_not_on_threads_memory_or_sharing() {
         + "[evaluation]\nfolds = 4\nmetrics = ['log_loss', 'r2']\n";
     let scores = |text: String, flags: &[&str]| {
         sandbox.write("e.toml", text);
-        sandbox.run(flags).succeeded();
+        sandbox.run(&[flags, &["--fresh"]].concat()).succeeded();
         all_scores(&sandbox.summary())
     };
     let grid = format!("{head}{KNN}grid.k = [2, 9]\n");

@@ -62,6 +62,10 @@ impl Learner for Svm {
         storage::load(self, archive, loading).map(SvmModel)
     }
 
+    fn ranks_uncalibrated(&self) -> bool {
+        true
+    }
+
     fn solver_tolerance(&self) -> f64 {
         20.0 * self.tol
     }

@@ -53,6 +53,6 @@ impl Importances {
 
     /// The shares of the gain as a section, unless no column has any.
     pub fn section(&self, schema: &Schema) -> Option<Section> {
-        Section::importances(Section::IMPORTANCES, "share of gain", schema, &self.0)
+        Section::importances("Column importances", "share of gain", schema, &self.0)
     }
 }

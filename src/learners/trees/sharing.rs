@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
+use super::importances::Importances;
 use crate::base::{ErrorKind, Prediction, Result, View};
 use crate::device::Device;
 use crate::learners::{Context, Examples, Fitted, Fold, Learner, Outputs, Seconds, Sink};
@@ -22,6 +23,9 @@ pub trait SharedFit: Learner {
         x: &View,
         outputs: Outputs,
     ) -> Result<Vec<Prediction>>;
+
+    /// Those of one member of the group, or else of the whole shared fit.
+    fn importances(shared: &Self::Shared, member: usize, columns: usize) -> Option<Importances>;
 
     /// See [`Model::unconverged`](crate::learners::Model::unconverged).
     fn unconverged(_: &Self::Shared) -> Option<String> {
@@ -59,11 +63,13 @@ fn fit_and_predict<L: SharedFit>(
     let fit = share();
     let predictions = L::predict_group(&shared, group, &fold.context.device, &fold.test, outputs)?;
     let seconds = Seconds { fit, predict: share() - fit };
-    let fitted = |prediction| Fitted {
+    let fitted = |(member, prediction)| Fitted {
+        importances: L::importances(&shared, member, fold.test.table.columns())
+            .map_or(Vec::new(), |it| it.0),
         unconverged: L::unconverged(&shared),
         ..Fitted::new(prediction, seconds)
     };
-    Ok(predictions.into_iter().map(fitted).collect())
+    Ok(predictions.into_iter().enumerate().map(fitted).collect())
 }
 
 /// The distinct `values`, ascending.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{answer, evidence};
 use crate::learners::{Conclusion, Diagram, DiagramNode};
-use crate::report::text::printable;
+use crate::report::text::{markup_safe, printable};
 
 /// Pale enough for black text. Classes take them in turn.
 const LEAF_COLOURS: [&str; 8] =
@@ -124,13 +124,7 @@ fn shortened(text: &str) -> String {
 
 /// A text that has to be shortened keeps its whole self as a tooltip.
 fn text_at(x: f64, y: f64, text: &str, weight: &str) -> String {
-    let escaped = |text: &str| {
-        text.replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-            .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-    };
-    let (whole, shown) = (escaped(&printable(text)), escaped(&shortened(text)));
+    let (whole, shown) = (markup_safe(text), markup_safe(&shortened(text)));
     let tooltip = if whole == shown { String::new() } else { format!("<title>{whole}</title>") };
     format!("<text x=\"{x:.1}\" y=\"{y}\" font-weight=\"{weight}\">{tooltip}{shown}</text>\n")
 }

@@ -25,7 +25,7 @@ fn out_of_bag_rows_tell_the_accuracy_on_new_ones_and_which_columns_matter() {
 
     let [a, b, noise] = ["a", "b", "noise"].map(|it| fact(&model, "Permutation importances", it));
     assert!(a > 0.2 && (0.03..a).contains(&b) && noise.abs() < 0.01, "{a} {b} {noise}");
-    let [a, b, noise] = ["a", "b", "noise"].map(|it| fact(&model, Section::IMPORTANCES, it));
+    let [a, b, noise] = ["a", "b", "noise"].map(|it| fact(&model, "Column importances", it));
     assert!(a > b && (a + b + noise - 1.0).abs() < 1e-9);
 }
 

@@ -178,6 +178,14 @@ impl SharedFit for AdaBoost {
         group.iter().max_by_key(|it| it.rounds).expect("a group has members").fit(context, train)
     }
 
+    fn importances(model: &AdaBoostModel, _: usize, columns: usize) -> Option<Importances> {
+        let Committee::Trees(trees, _) = &model.committee else { return None };
+        Some(Importances::of_trees(
+            trees.iter().zip(model.rounds.iter().map(|round| round.say)),
+            columns,
+        ))
+    }
+
     fn predict_group(
         model: &AdaBoostModel,
         group: &[&Self],
@@ -254,10 +262,8 @@ impl Model for AdaBoostModel {
         let headings = ["round", "error", "say"].map(String::from).to_vec();
         let body = Body::Table { headings, rows: self.rounds.iter().map(row).collect() };
         let mut sections = vec![Section { title: "Boosted models".into(), body }];
-        if let Committee::Trees(trees, _) = &self.committee {
-            let weighted = trees.iter().zip(self.rounds.iter().map(|round| round.say));
-            sections.extend(Importances::of_trees(weighted, schema.columns.len()).section(schema));
-        }
+        let importances = AdaBoost::importances(self, 0, schema.columns.len());
+        sections.extend(importances.and_then(|it| it.section(schema)));
         sections
     }
 

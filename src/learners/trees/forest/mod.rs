@@ -77,6 +77,11 @@ impl Growth {
         Ok(Self { origin: trees.origin, grown, rows, outcomes })
     }
 
+    fn importances(&self, columns: usize) -> Importances {
+        let gains = self.grown.iter().flat_map(|grown| grown.gains.iter().copied());
+        Importances::of_slots(gains, &self.rows.coding, columns)
+    }
+
     /// The trees, and the rows that each was grown on.
     fn finish(self) -> (Trees, Vec<Vec<u64>>) {
         let (trees, bags) = self.grown.into_iter().map(|grown| (grown.tree, grown.bag)).unzip();
@@ -144,8 +149,7 @@ impl Learner for Forest {
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<ForestModel> {
         let (growth, columns) = (Growth::new(&[self], context, train)?, train.x.table.columns());
-        let gains = growth.grown.iter().flat_map(|grown| grown.gains.iter().copied());
-        let importances = Importances::of_slots(gains, &growth.rows.coding, columns);
+        let importances = growth.importances(columns);
         let permutation = (self.importance == Importance::Permutation && self.bootstrap)
             .then(|| out_of_bag::permutation_importances(&growth, columns, context))
             .transpose()?;
@@ -194,14 +198,20 @@ impl Learner for Forest {
 }
 
 impl SharedFit for Forest {
-    type Shared = Trees;
+    type Shared = (Trees, Importances);
 
-    fn fit_group(group: &[&Self], context: &Context, train: &Examples) -> Result<Trees> {
-        Ok(Growth::new(group, context, train)?.finish().0)
+    fn fit_group(group: &[&Self], context: &Context, train: &Examples) -> Result<Self::Shared> {
+        let growth = Growth::new(group, context, train)?;
+        let importances = growth.importances(train.x.table.columns());
+        Ok((growth.finish().0, importances))
+    }
+
+    fn importances((_, importances): &Self::Shared, _: usize, _: usize) -> Option<Importances> {
+        Some(importances.clone())
     }
 
     fn predict_group(
-        trees: &Trees,
+        (trees, _): &Self::Shared,
         group: &[&Self],
         device: &Device,
         x: &View,

@@ -160,6 +160,10 @@ impl SharedFit for GradientBoosting {
         group.iter().max_by_key(|it| it.rounds).expect("a group has members").fit(context, train)
     }
 
+    fn importances(model: &Self::Shared, _: usize, _: usize) -> Option<Importances> {
+        Some(model.importances.clone())
+    }
+
     fn predict_group(
         model: &Self::Shared,
         group: &[&Self],

@@ -192,6 +192,10 @@ impl SharedFit for Tree {
         Ok(trees.into_iter().map(model).collect())
     }
 
+    fn importances(models: &Vec<TreeModel>, member: usize, columns: usize) -> Option<Importances> {
+        Some(Importances::of_trees([(&models[member].tree, 1.0)], columns))
+    }
+
     fn predict_group(
         models: &Vec<TreeModel>,
         _: &[&Self],

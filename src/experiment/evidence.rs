@@ -1,0 +1,100 @@
+//! How sure one can be of a score: what varies independently in it, and by how much.
+
+use std::ops::Range;
+
+use super::Test;
+use super::scoring::Layout;
+use super::statistics::Uncertainty;
+use crate::base::Prediction;
+use crate::metrics::Metric;
+
+/// The bias correction resamples this many blocks of rows.
+const BLOCKS: usize = 128;
+
+/// Weighs predictions of one data set's test rows by its ranking metric.
+pub(super) struct Scales<'a> {
+    layout: &'a Layout,
+    metric: Metric,
+    /// The places whose scores are averaged: the folds, or the repeats if the metric is pooled.
+    spans: Vec<Range<usize>>,
+    /// Each place's row, or its group, numbered from zero.
+    units: Vec<u32>,
+    unit_count: usize,
+    pub test: Option<Test>,
+}
+
+impl<'a> Scales<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        let metric = layout.metrics[0];
+        let is_pooled = layout.pooled.contains(&metric);
+        let mut spans: Vec<_> = match is_pooled {
+            true => layout.repeats().collect(),
+            false => layout.slots.iter().map(|slot| slot.span.clone()).collect(),
+        };
+        spans.retain(|span| layout.truth.defines(metric, span.clone()));
+
+        let keys = layout.groups.as_ref().unwrap_or(&layout.rows);
+        let mut numbers = vec![None; keys.iter().max().map_or(0, |&key| key as usize + 1)];
+        let mut unit_count = 0;
+        let number = |&key: &u32| {
+            *numbers[key as usize].get_or_insert_with(|| {
+                unit_count += 1;
+                unit_count as u32 - 1
+            })
+        };
+        let units = keys.iter().map(number).collect();
+        let test = match spans.len() {
+            2.. if !is_pooled => Some(Test::CorrectedResampled),
+            1.. if unit_count > 1 => Some(Test::PairedRows),
+            _ => None,
+        };
+        Self { layout, metric, spans, units, unit_count, test }
+    }
+
+    /// The influence of each block of rows on the score, signed so that higher is better.
+    pub fn blocks(&self, prediction: &Prediction) -> Vec<f64> {
+        let mut blocks = self.influence(prediction, self.unit_count.min(BLOCKS));
+        blocks.iter_mut().for_each(|block| *block *= self.metric.sign());
+        blocks
+    }
+
+    /// What the test compares: the score of each fold, or the influence of each row or group.
+    pub fn evidence(&self, prediction: &Prediction) -> Vec<f64> {
+        let score = |span: &Range<usize>| {
+            self.layout.truth.score(&[self.metric], prediction, span.clone())[0]
+        };
+        match self.test {
+            Some(Test::CorrectedResampled) => self.spans.iter().filter_map(score).collect(),
+            _ => self.influence(prediction, self.unit_count),
+        }
+    }
+
+    /// Of a score with this `evidence`, or of a difference between two.
+    pub fn uncertainty(&self, evidence: &[f64]) -> Option<Uncertainty> {
+        let slots = &self.layout.slots;
+        let trained = slots.iter().map(|slot| slot.trained).sum::<usize>() as f64;
+        let test_per_train = self.layout.rows.len() as f64 / trained;
+        let mut uncertainty = match self.test? {
+            Test::CorrectedResampled => Uncertainty::of_folds(evidence, test_per_train),
+            Test::PairedRows => Uncertainty::of_units(evidence),
+        };
+        if self.test == Some(Test::PairedRows) && slots.len() > 1 {
+            // Pooled rows were predicted by fits that overlap, as folds are, and get the same widening.
+            let folds_per_repeat = slots.len() as f64 / self.layout.repeats().count() as f64;
+            uncertainty.error *= (1.0 + folds_per_repeat * test_per_train).sqrt();
+        }
+        Some(uncertainty).filter(|it| it.error.is_finite())
+    }
+
+    /// The rows' influence on the mean score, dealt by unit into `count` sums.
+    fn influence(&self, prediction: &Prediction, count: usize) -> Vec<f64> {
+        let (mut sums, share) = (vec![0.0; count], (self.spans.len() as f64).recip());
+        for span in &self.spans {
+            let influence = self.layout.truth.influence(self.metric, prediction, span.clone());
+            for (&unit, influence) in self.units[span.clone()].iter().zip(influence) {
+                sums[(unit % count as u32) as usize] += share * influence;
+            }
+        }
+        sums
+    }
+}
