@@ -167,6 +167,8 @@ def score(metric: str, truth: np.ndarray, predicted: np.ndarray) -> float:
         return float((truth == (predicted.argmax(1) if predicted.ndim == 2 else predicted)).mean())
     from sklearn.metrics import log_loss, roc_auc_score
 
+    # scikit-learn clips at the epsilon of the probabilities' type, and both sides must be clipped alike.
+    predicted = predicted.astype(np.float64)
     return float(roc_auc_score(truth, predicted[:, 1]) if metric == "auc" else log_loss(truth, predicted))
 
 

@@ -69,8 +69,9 @@ impl<'a> Scales<'a> {
         }
     }
 
-    /// Of a score with this `evidence`, or of a difference between two.
-    pub fn uncertainty(&self, evidence: &[f64]) -> Option<Uncertainty> {
+    /// Of a score with this `evidence`, or of a difference between two. A `correction` for a
+    /// grid's choice is itself an estimate, and is taken to be as uncertain as it is large.
+    pub fn uncertainty(&self, evidence: &[f64], correction: f64) -> Option<Uncertainty> {
         let slots = &self.layout.slots;
         let trained = slots.iter().map(|slot| slot.trained).sum::<usize>() as f64;
         let test_per_train = self.layout.rows.len() as f64 / trained;
@@ -83,6 +84,7 @@ impl<'a> Scales<'a> {
             let folds_per_repeat = slots.len() as f64 / self.layout.repeats().count() as f64;
             uncertainty.error *= (1.0 + folds_per_repeat * test_per_train).sqrt();
         }
+        uncertainty.error = uncertainty.error.hypot(correction);
         Some(uncertainty).filter(|it| it.error.is_finite())
     }
 

@@ -12,6 +12,7 @@ use super::{Candidate, DataSummary, Experiment};
 use crate::base::split::Folds;
 use crate::base::{Prediction, Result, random};
 use crate::data::Dataset;
+use crate::device::Choice;
 use crate::learners::Outputs;
 use crate::pipeline::Recipe;
 
@@ -82,7 +83,9 @@ impl Sheet {
     /// The keys of a candidate's fits, fold by fold.
     pub fn keys(&self, candidate: &Candidate, experiment: &Experiment) -> Vec<Key> {
         let Outputs { probabilities, ranks_only } = self.layout.outputs();
-        let mut own = recipe_key(&candidate.recipe).with((probabilities, ranks_only));
+        // Whoever insists on a GPU wants its work, not the CPU's from an earlier run.
+        let is_on_gpu = matches!(experiment.device, Choice::Gpu(_));
+        let mut own = recipe_key(&candidate.recipe).with((probabilities, ranks_only, is_on_gpu));
         if let Some(search) = &candidate.search {
             let (evaluation, fit_timeout) = (&experiment.evaluation, experiment.time_limit());
             let inner_split = (evaluation.inner_folds(), evaluation.is_in_time());

@@ -86,8 +86,8 @@ impl Verdict {
             (metric.sign() * b.estimate).total_cmp(&(metric.sign() * a.estimate))
         });
         let (least, most) = metric.bounds();
-        for (Contender { estimate, interval, .. }, evidence) in &mut all {
-            let margin = scales.uncertainty(evidence).map(|it| it.margin());
+        for (Contender { estimate, interval, optimism, .. }, evidence) in &mut all {
+            let margin = scales.uncertainty(evidence, *optimism).map(|it| it.margin());
             *interval = margin.map(|it| [(*estimate - it).max(least), (*estimate + it).min(most)]);
         }
         let count = all.len();
@@ -102,7 +102,9 @@ impl Verdict {
             let gaps: Vec<f64> = of_better.iter().zip(of_worse).map(|(a, b)| a - b).collect();
             let is_level = is_tie(better.estimate, worse.estimate);
             let difference = if is_level { 0.0 } else { (better.estimate - worse.estimate).abs() };
-            let p_value = scales.uncertainty(&gaps)?.p_value(difference);
+            let p_value = scales
+                .uncertainty(&gaps, better.optimism.hypot(worse.optimism))?
+                .p_value(difference);
             Some(Comparison {
                 better: better.model.clone(),
                 worse: worse.model.clone(),

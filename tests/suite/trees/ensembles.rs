@@ -1,7 +1,6 @@
 //! Forests and boosting.
 
 use bakeoff::base::random::stream;
-use bakeoff::learners::Section;
 use rand::RngExt;
 use serde_json::Value;
 

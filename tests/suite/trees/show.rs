@@ -37,7 +37,7 @@ fn names_stay_text_in_a_drawing() {
     let data = "\"<b>&\"\"\\\",y\n1,</svg>\n1,</svg>\n2,b\n";
     let svg = shown(data, &["--format", "svg"]);
     assert!(
-        svg.contains(">&lt;b&gt;&amp;\"\\</text>") && svg.matches("</svg>").count() == 1,
+        svg.contains(">&lt;b&gt;&amp;&quot;\\</text>") && svg.matches("</svg>").count() == 1,
         "{svg}"
     );
     let dot = shown(data, &["--format", "dot"]);
