@@ -70,7 +70,7 @@ impl<'a> Scales<'a> {
     }
 
     /// Of a score with this `evidence`, or of a difference between two. A `correction` for a
-    /// grid's choice is itself an estimate, and is taken to be as uncertain as it is large.
+    /// grid's choice is itself an estimate, and widens the interval by about its own size.
     pub fn uncertainty(&self, evidence: &[f64], correction: f64) -> Option<Uncertainty> {
         let slots = &self.layout.slots;
         let trained = slots.iter().map(|slot| slot.trained).sum::<usize>() as f64;
@@ -84,7 +84,7 @@ impl<'a> Scales<'a> {
             let folds_per_repeat = slots.len() as f64 / self.layout.repeats().count() as f64;
             uncertainty.error *= (1.0 + folds_per_repeat * test_per_train).sqrt();
         }
-        uncertainty.error = uncertainty.error.hypot(correction);
+        uncertainty.error += correction / 2.0;
         Some(uncertainty).filter(|it| it.error.is_finite())
     }
 

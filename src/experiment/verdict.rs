@@ -1,6 +1,6 @@
 //! Which model is best, and which differences are more than luck.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -149,6 +149,8 @@ pub struct Overall {
     pub data_sets: usize,
     /// From the best to the worst.
     pub ranking: Vec<MeanRank>,
+    /// The models that lack a score on some of the data sets.
+    pub left_out: Vec<String>,
     /// Friedman's chi-squared, corrected for ties.
     pub statistic: f64,
     /// The chance of so large a statistic if no model were better than another.
@@ -190,6 +192,9 @@ impl Overall {
             merits.iter().map(|of| models.iter().map(|model| of[model]).collect()).collect();
         let (test, gap) = (friedman(&scores), critical_difference(models.len(), ranked.len()));
         let ranks: HashMap<&str, f64> = models.iter().copied().zip(test.mean_ranks).collect();
+        let all = ranked.iter().flat_map(|data| &data.verdict.ranking).map(|it| &it.model);
+        let left_out: BTreeSet<&String> =
+            all.filter(|it| *it != BASELINE && !ranks.contains_key(it.as_str())).collect();
         let mut names = models;
         names.sort_by(|a, b| ranks[a].total_cmp(&ranks[b]));
         Some(Self {
@@ -201,6 +206,7 @@ impl Overall {
                 .iter()
                 .map(|&model| MeanRank { model: model.into(), rank: ranks[model] })
                 .collect(),
+            left_out: left_out.into_iter().cloned().collect(),
             statistic: test.statistic,
             p_value: test.p_value,
             critical_difference: gap,
@@ -213,25 +219,36 @@ impl Overall {
     }
 }
 
-/// Says who shares the lead among `names`, which come best first, and whom they beat.
+/// Says who shares the lead among `names`, which come best first, and whom they beat. If the
+/// baseline is among them, some model must beat it.
 fn sentence<'a>(names: &[&'a str], beats: impl Fn(&'a str, &'a str) -> bool) -> String {
-    let (beaten, top): (Vec<&str>, Vec<&str>) = names.iter().partition(|&&it| beats(names[0], it));
-    let (by_all, by_leader): (Vec<&str>, Vec<&str>) =
-        beaten.iter().partition(|&&it| top.iter().all(|&other| beats(other, it)));
-    if top.len() == 1 {
-        return format!("{} beats {}", listed(&top), listed(&beaten));
+    let is_beaten = |name| beats(names[0], name);
+    let top: Vec<&str> =
+        names.iter().copied().filter(|&it| it != BASELINE && !is_beaten(it)).collect();
+    let (by_all, mut by_some): (Vec<&str>, Vec<&str>) =
+        (names.iter().filter(|it| !top.contains(it)))
+            .partition(|&&it| top.iter().all(|&other| beats(other, it)));
+    let mut parts = Vec::new();
+    if top.len() > 1 {
+        parts.push(format!("{} cannot be told apart", listed(&top)));
     }
-    let mut parts = vec![format!("{} cannot be told apart", listed(&top))];
     if !by_all.is_empty() {
-        parts.push(format!(
-            "{} beat {}",
-            if top.len() == 2 { "both" } else { "all" },
-            listed(&by_all)
-        ));
+        let subject = match top.len() {
+            1 => format!("{} beats", top[0]),
+            2 => "both beat".into(),
+            _ => "all beat".into(),
+        };
+        parts.push(format!("{subject} {}", listed(&by_all)));
     }
-    if !by_leader.is_empty() {
+    let is_baseline_left = by_some.extract_if(.., |it| *it == BASELINE).count() > 0;
+    if !by_some.is_empty() {
         let also = if by_all.is_empty() { "" } else { "also " };
-        parts.push(format!("{} {also}beats {}", listed(&top[..1]), listed(&by_leader)));
+        parts.push(format!("{} {also}beats {}", names[0], listed(&by_some)));
+    }
+    if is_baseline_left {
+        let winners: Vec<&str> = names.iter().copied().filter(|it| beats(it, BASELINE)).collect();
+        let verb = if winners.len() == 1 { "is" } else { "are" };
+        parts.push(format!("only {} {verb} shown to beat the baseline", listed(&winners)));
     }
     parts.join("; ")
 }
@@ -260,7 +277,10 @@ mod tests {
         let place = |name| names.iter().position(|it| *it == name).unwrap();
         let said =
             |wins: &[(usize, usize)]| sentence(&names, |a, b| wins.contains(&(place(a), place(b))));
-        assert_eq!(said(&[]), "svm, logistic, tree and the baseline cannot be told apart");
+        assert_eq!(
+            said(&[(1, 3)]),
+            "svm, logistic and tree cannot be told apart; only logistic is shown to beat the baseline"
+        );
         assert_eq!(said(&[(0, 1), (0, 2), (0, 3)]), "svm beats logistic, tree and the baseline");
         assert_eq!(
             said(&[(0, 2), (0, 3), (1, 2), (1, 3)]),

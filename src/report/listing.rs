@@ -180,10 +180,14 @@ fn choices(entry: &Entry) -> Option<String> {
 /// A title, and one row for each model.
 pub fn mean_ranks(overall: &Overall) -> (String, Listing) {
     let Overall { data_sets, p_value, critical_difference, .. } = overall;
-    let title = format!(
+    let mut title = format!(
         "Across {data_sets} data sets: Friedman's p is {}, and the critical difference is {critical_difference:.2}",
         chance(*p_value)
     );
+    if !overall.left_out.is_empty() {
+        title +=
+            &format!(". Left out for lack of a score on some: {}", overall.left_out.join(", "));
+    }
     let rows = overall
         .ranking
         .iter()

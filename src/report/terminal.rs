@@ -8,6 +8,7 @@ use crate::data::{Dataset, Outcome};
 use crate::experiment::{DataSummary, Plan, Summary};
 use crate::metrics::Metric;
 
+/// A data set's grids share this many lines, but each gets at least three.
 const MOST_CANDIDATES: usize = 20;
 const MOST_TROUBLES: usize = 10;
 
@@ -75,9 +76,11 @@ pub fn dataset(data: &Dataset) -> String {
 fn of_data(summary: &Summary, data: &DataSummary) -> String {
     let view = DataView::new(summary, data);
     let mut text = format!("{}\n\n", heading(data));
-    for (title, mut listing) in view.grids() {
-        let hidden = listing.rows.len().saturating_sub(MOST_CANDIDATES);
-        listing.rows.truncate(MOST_CANDIDATES);
+    let grids = view.grids();
+    let shown = (MOST_CANDIDATES / grids.len().max(1)).max(3);
+    for (title, mut listing) in grids {
+        let hidden = listing.rows.len().saturating_sub(shown);
+        listing.rows.truncate(shown);
         let _ = writeln!(text, " {}\n{}{}", printable(&title), aligned(listing), more(hidden));
     }
     if !data.verdict.ranking.is_empty() {

@@ -7,7 +7,7 @@ use crate::report::explanation::six_digits;
 
 const SIZE: [f64; 2] = [340.0, 250.0];
 /// Where each axis starts and ends, in the picture's units.
-const EXTENT: [[f64; 2]; 2] = [[54.0, 332.0], [212.0, 8.0]];
+const EXTENT: [[f64; 2]; 2] = [[62.0, 332.0], [212.0, 8.0]];
 
 /// A range of values, with labelled places on it.
 pub struct Axis {

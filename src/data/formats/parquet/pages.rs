@@ -95,7 +95,8 @@ impl BrotliPages {
         let mut bytes = Vec::with_capacity(2 * buf.len());
         bytes.extend_from_slice(levels);
         if !packed.is_empty() {
-            let unpacked = brotli::Decompressor::new(packed, 1 << 15);
+            // The decoder drops to a much slower loop once it has had to wait for input.
+            let unpacked = brotli::Decompressor::new(packed, packed.len());
             unpacked.take(self.most_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
         }
         if bytes.len() as u64 > self.most_bytes {
