@@ -294,7 +294,9 @@ fn plan(
     let width = schema.columns.len();
     let plan_of = |routes: &[(usize, Parse)]| {
         let (columns, beside) = (routes[..width].iter().copied(), routes[width..].iter().copied());
-        Plan::new(layout.clone(), columns, beside, schema.reading.sparse, &missing)
+        let mut plan = Plan::new(layout.clone(), columns, beside, schema.reading.sparse, &missing);
+        plan.is_for_predicting = target.is_none();
+        plan
     };
     for &(field, parse) in &wanted {
         check_usable(&layout, field)?;

@@ -1,10 +1,14 @@
 //! The predictor that ignores the columns: the commonest class, or the mean.
 
 use ndarray::Array2;
+use rand::RngExt;
+use rand::seq::SliceRandom;
 
-use crate::base::{Prediction, Target};
+use super::scoring::Layout;
+use crate::base::{Prediction, Target, random};
 use crate::data::Labelled;
 use crate::learners::Outputs;
+use crate::metrics::Metric;
 use crate::pipeline::class_totals;
 
 /// Its name in results.
@@ -51,5 +55,33 @@ impl Baseline {
                 }
             }
         }
+    }
+}
+
+/// Other ways to answer without a look at the columns, if the ranking metric may favour them over
+/// the `usual` one. Under `f1`, the commonest class scores zero and would lose to a coin.
+pub(super) fn blind_guesses(layout: &Layout, usual: &Prediction, seed: u64) -> Vec<Prediction> {
+    use Metric::*;
+    let (Target::Classes { labels: truth, count }, Prediction::Classes { labels, probabilities }) =
+        (&layout.truth.y, usual)
+    else {
+        return Vec::new();
+    };
+    let random = &mut random::stream(seed, "blind guesses", 0);
+    let saying = |labels| Prediction::Classes { labels, probabilities: probabilities.clone() };
+    match layout.metrics[0] {
+        Precision | Recall | Specificity | Npv | Fpr | Fnr | F1 if *count == 2 => {
+            [0, 1].map(|class| saying(vec![class; truth.len()])).into()
+        }
+        Precision | F1 => {
+            let mut shuffled = truth.to_vec();
+            shuffled.shuffle(random);
+            vec![saying(shuffled)]
+        }
+        AveragePrecision => {
+            let scores = Array2::from_shape_simple_fn((truth.len(), *count), || random.random());
+            vec![Prediction::Classes { labels: labels.clone(), probabilities: Some(scores) }]
+        }
+        _ => Vec::new(),
     }
 }

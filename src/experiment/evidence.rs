@@ -1,11 +1,12 @@
 //! How sure one can be of a score: what varies independently in it, and by how much.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::Test;
 use super::scoring::Layout;
 use super::statistics::Uncertainty;
-use crate::base::Prediction;
+use crate::base::{Prediction, Target};
 use crate::metrics::Metric;
 
 /// The bias correction resamples this many blocks of rows.
@@ -17,6 +18,8 @@ pub(super) struct Scales<'a> {
     metric: Metric,
     /// The places whose scores are averaged: the folds, or the repeats if the metric is pooled.
     spans: Vec<Range<usize>>,
+    /// Those of them that differ in their rows.
+    folds: Vec<Range<usize>>,
     /// Each place's row, or its group, numbered from zero.
     units: Vec<u32>,
     unit_count: usize,
@@ -43,12 +46,17 @@ impl<'a> Scales<'a> {
             })
         };
         let units = keys.iter().map(number).collect();
-        let test = match spans.len() {
+        // With few rows or groups, repeats draw the same folds again, and add no evidence.
+        let mut seen = HashSet::new();
+        let is_new = |span: &&Range<usize>| seen.insert(&layout.rows[(*span).clone()]);
+        let folds: Vec<_> = spans.iter().filter(is_new).cloned().collect();
+        let test = match folds.len() {
+            _ if unit_count < 2 || !has_enough_rows(layout) => None,
+            0 => None,
             2.. if !is_pooled => Some(Test::CorrectedResampled),
-            1.. if unit_count > 1 => Some(Test::PairedRows),
-            _ => None,
+            _ => Some(Test::PairedRows),
         };
-        Self { layout, metric, spans, units, unit_count, test }
+        Self { layout, metric, spans, folds, units, unit_count, test }
     }
 
     /// The influence of each block of rows on the score, signed so that higher is better.
@@ -64,7 +72,7 @@ impl<'a> Scales<'a> {
             self.layout.truth.score(&[self.metric], prediction, span.clone())[0]
         };
         match self.test {
-            Some(Test::CorrectedResampled) => self.spans.iter().filter_map(score).collect(),
+            Some(Test::CorrectedResampled) => self.folds.iter().filter_map(score).collect(),
             _ => self.influence(prediction, self.unit_count),
         }
     }
@@ -84,6 +92,7 @@ impl<'a> Scales<'a> {
             let folds_per_repeat = slots.len() as f64 / self.layout.repeats().count() as f64;
             uncertainty.error *= (1.0 + folds_per_repeat * test_per_train).sqrt();
         }
+        uncertainty.freedom = uncertainty.freedom.min((self.unit_count - 1) as f64);
         uncertainty.error += correction / 2.0;
         Some(uncertainty).filter(|it| it.error.is_finite())
     }
@@ -98,5 +107,31 @@ impl<'a> Scales<'a> {
             }
         }
         sums
+    }
+}
+
+/// Whether the test rows show enough of how a score varies: five rows of each of two classes, or
+/// ten numbers that are not all the same.
+fn has_enough_rows(Layout { rows, truth, .. }: &Layout) -> bool {
+    const LEAST: usize = 5;
+    let weighs = |place: &usize| truth.weights.as_ref().is_none_or(|weights| weights[*place] > 0.0);
+    let mut places = (0..rows.len()).filter(weighs);
+    match &truth.y {
+        Target::Classes { labels, count } => {
+            let (mut seen, mut full) = (vec![Vec::new(); *count], 0);
+            places.any(|place| {
+                let own = &mut seen[labels[place] as usize];
+                if own.len() < LEAST && !own.contains(&rows[place]) {
+                    own.push(rows[place]);
+                    full += usize::from(own.len() == LEAST);
+                }
+                full == 2
+            })
+        }
+        Target::Values(_) => {
+            let mut seen = HashSet::new();
+            places.any(|place| seen.insert(rows[place]) && seen.len() == 2 * LEAST)
+                && truth.defines(Metric::R2, 0..rows.len())
+        }
     }
 }

@@ -142,7 +142,7 @@ fn evaluation(data: &Dataset) -> String {
         {
             "test_fraction = 0.2".into()
         }
-        ..=500 => format!("folds = {}\nrepeats = 3", most_folds.clamp(2, 10)),
+        ..=500 if most_folds > 10 => "folds = 10\nrepeats = 3".into(),
         count => format!("folds = {}", most_folds.clamp(2, if count > 5000 { 5 } else { 10 })),
     };
     let mut metrics = match rows.y {

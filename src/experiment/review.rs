@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::baseline::{BASELINE, Baseline};
+use super::baseline::{BASELINE, Baseline, blind_guesses};
 use super::evidence::Scales;
 use super::fit::Facts;
 use super::predictions::PredictionsFile;
@@ -212,11 +212,19 @@ impl<'a> Review<'a> {
         if layout.pooled.contains(&metric) {
             guesses = overall.predict(layout.rows.len(), layout.outputs());
         }
+        let all = std::iter::once(guesses.clone()).chain(blind_guesses(
+            layout,
+            &guesses,
+            self.experiment.seed,
+        ));
+        let scored = all.filter_map(|guesses| Some((layout.merit(&guesses)?, guesses)));
+        let (merit, guesses) =
+            scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         let contender = Contender {
             model: BASELINE.into(),
             candidate: 0,
             best_of: 1,
-            estimate: metric.sign() * layout.merit(&guesses)?,
+            estimate: metric.sign() * merit,
             optimism: 0.0,
             interval: None,
             edges: Vec::new(),

@@ -129,7 +129,7 @@ impl Verdict {
             0 => format!("{metric} is undefined on these test rows, so there is no ranking"),
             1 => "no model could be scored".into(),
             _ if comparisons.is_empty() => {
-                "there are too few test rows to compare the models".into()
+                "the test rows are too few, or too alike, to compare the models".into()
             }
             _ if wins.iter().all(|&(_, worse)| worse != BASELINE) => {
                 "no model is shown to beat the baseline".into()
@@ -222,9 +222,12 @@ impl Overall {
 /// Says who shares the lead among `names`, which come best first, and whom they beat. If the
 /// baseline is among them, some model must beat it.
 fn sentence<'a>(names: &[&'a str], beats: impl Fn(&'a str, &'a str) -> bool) -> String {
-    let is_beaten = |name| beats(names[0], name);
-    let top: Vec<&str> =
-        names.iter().copied().filter(|&it| it != BASELINE && !is_beaten(it)).collect();
+    let mut top: Vec<&str> = Vec::new();
+    for &name in names.iter().filter(|&&it| it != BASELINE) {
+        if top.iter().all(|&other| !beats(other, name)) {
+            top.push(name);
+        }
+    }
     let (by_all, mut by_some): (Vec<&str>, Vec<&str>) =
         (names.iter().filter(|it| !top.contains(it)))
             .partition(|&&it| top.iter().all(|&other| beats(other, it)));
@@ -241,6 +244,7 @@ fn sentence<'a>(names: &[&'a str], beats: impl Fn(&'a str, &'a str) -> bool) -> 
         parts.push(format!("{subject} {}", listed(&by_all)));
     }
     let is_baseline_left = by_some.extract_if(.., |it| *it == BASELINE).count() > 0;
+    by_some.retain(|it| beats(names[0], it));
     if !by_some.is_empty() {
         let also = if by_all.is_empty() { "" } else { "also " };
         parts.push(format!("{} {also}beats {}", names[0], listed(&by_some)));
@@ -280,6 +284,10 @@ mod tests {
         assert_eq!(
             said(&[(1, 3)]),
             "svm, logistic and tree cannot be told apart; only logistic is shown to beat the baseline"
+        );
+        assert_eq!(
+            said(&[(1, 2), (0, 3), (1, 3)]),
+            "svm and logistic cannot be told apart; both beat the baseline"
         );
         assert_eq!(said(&[(0, 1), (0, 2), (0, 3)]), "svm beats logistic, tree and the baseline");
         assert_eq!(

@@ -69,6 +69,11 @@ impl Winner {
             );
         };
 
+        if source.path.as_deref() == Some(Path::new("-")) {
+            let message =
+                "the experiment read standard input; give its data and settings to `train` itself";
+            return Err(Error::input(message).at(folder.display()));
+        }
         let dataset = data::load(
             &Source { task: Some(summary.task), ..source.clone() },
             None,

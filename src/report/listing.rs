@@ -111,7 +111,17 @@ impl<'a> DataView<'a> {
         if self.summary.entries(self.data).any(|entry| entry.shared_by > 1) {
             notes.push("* an even share of work done for several candidates at once".into());
         }
-        for (Contender { model, edges, .. }, entry) in self.contenders() {
+        for (Contender { model, edges, estimate, .. }, entry) in self.contenders() {
+            let metric = self.data.metrics[0];
+            if entry.candidate == 0
+                && entry
+                    .mean(metric)
+                    .is_some_and(|it| self.formats[0].show(it) != self.formats[0].show(*estimate))
+            {
+                notes.push(format!(
+                    "the baseline's {metric} is that of the best guess that ignores the columns"
+                ));
+            }
             notes.extend(choices(entry).map(|choices| format!("{model} chose {choices}")));
             notes.extend(edges.iter().map(|edge| {
                 let (end, beyond) =

@@ -32,9 +32,14 @@ fn on_noise(evaluation: &str) -> bakeoff::experiment::Summary {
 
 #[test]
 fn on_noise_a_model_seldom_beats_the_baseline() {
-    for evaluation in
-        ["", "repeats = 3\nmetrics = ['auc']", "test_fraction = 0.4", "method = 'leave_one_out'"]
-    {
+    for evaluation in [
+        "",
+        "repeats = 3\nmetrics = ['auc']",
+        "test_fraction = 0.4",
+        "method = 'leave_one_out'",
+        "metrics = ['f1']",
+        "metrics = ['average_precision']",
+    ] {
         let wins = |data: &&DataSummary| {
             data.verdict.comparisons.iter().any(|it| it.worse == "baseline" && it.is_real())
         };
@@ -99,4 +104,26 @@ fn several_data_sets_end_in_one_sentence() {
     );
     assert!(sandbox.run(&[]).succeeded().stdout.ends_with("Overall: knn beats tree.\n"));
     assert_eq!(sandbox.summary().overall.unwrap().statistic, 6.0);
+}
+
+#[test]
+fn too_little_evidence_gives_no_win() {
+    let rare = noise(1, 100).replace(",b\n", ",a\n").replacen(",a\n", ",b\n", 2);
+    let constant = noise(1, 100).replace(",a\n", ",0.1\n").replace(",b\n", ",0.1\n");
+    for (csv, metric) in [(rare, "auc"), (constant, "rmse")] {
+        let summary =
+            prepared(csv, &format!("[evaluation]\nmetrics = ['{metric}']\n{KNN}")).results();
+        assert_eq!(summary.data[0].verdict.comparisons, []);
+    }
+}
+
+#[test]
+fn repeats_of_the_same_folds_add_no_certainty() {
+    let grouped = |(row, line): (usize, &str)| format!("g{},{line}\n", row % 3);
+    let csv: String = noise(1, 90).lines().enumerate().map(grouped).collect();
+    let [once, often] = [1, 5].map(|repeats| {
+        let rest = format!("group = 'g0'\n[evaluation]\nfolds = 3\nrepeats = {repeats}\n{KNN}");
+        prepared(&csv, &rest).results().data[0].verdict.comparisons[0].p_value
+    });
+    assert!((once - often).abs() < 1e-9, "{once} and {often}");
 }

@@ -29,6 +29,8 @@ pub(super) struct Route {
 pub(in crate::data) struct Plan {
     pub layout: Arc<Layout>,
     pub is_sparse: bool,
+    /// Whether each row is to get a prediction, so that none may be passed over as totals.
+    pub is_for_predicting: bool,
     /// How many slots are columns of the table.
     pub width: usize,
     /// The field that fills each slot.
@@ -61,6 +63,7 @@ impl Plan {
             routes: vec![Route { parse: Parse::Skip, slot: 0, dictionary: 0 }; layout.fields()],
             layout,
             is_sparse,
+            is_for_predicting: false,
             width: 0,
             fields: Vec::new(),
             word_slots: Vec::new(),

@@ -6,6 +6,7 @@ pub(in crate::data) enum Remark {
     EmptyRow,
     RepeatedHeader,
     Totals,
+    QuotedRows,
     IndexZero,
     IndexTooHigh,
 }
@@ -19,6 +20,10 @@ impl Remark {
                 format!("Rows that repeat the header, such as {place}, are left out.")
             }
             Self::Totals => format!("The last row, {place}, is taken for totals and left out."),
+            Self::QuotedRows => format!(
+                "Warning: a quoted cell on {place} spans lines that look like rows. If its quotes are \
+                 stray ones, those rows are lost."
+            ),
             Self::IndexZero => format!(
                 "Warning: {place} has index 0, which is ignored because the training file counted \
                  from 1. If this file counts from 0, all its columns are read one place off."

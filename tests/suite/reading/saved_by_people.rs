@@ -131,6 +131,24 @@ fn a_row_of_totals_is_no_example() {
 }
 
 #[test]
+fn a_row_that_is_to_be_predicted_is_never_taken_for_totals() {
+    let dataset = csv("kind,x,y\nTotal,1,a\nPart,2,b\nTotal,3,a\n");
+    assert_eq!(
+        reread(&dataset.schema, "a.csv", "kind,x\nPart,1\nTotal,2\n").unwrap(),
+        ["Part|1", "Total|2"]
+    );
+}
+
+#[test]
+fn rows_between_two_stray_quotes_get_a_warning() {
+    assert!(has_notice(
+        &csv("x,y\n1,a\n2,\"a\n3,b\n4,b\"\n5,b\n"),
+        "line 3 spans lines that look like rows"
+    ));
+    assert!(!has_notice(&csv("x,y\n1,a\n2,\"two\nlines\"\n5,a\n"), "spans lines"));
+}
+
+#[test]
 fn texts_that_look_alike_are_one_category() {
     let dataset =
         csv("city,ok,y\nSa\u{303}o\u{a0}Paulo,Y,a\nSão Paulo,yes,b\nOslo,FALSCH,a\nOslo,0,b\n");

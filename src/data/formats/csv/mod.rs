@@ -150,7 +150,8 @@ impl Dialect {
             Cells { text: piece.text()?, separator: self.separator, at: 0, line: piece.line };
         let (runs, level) = (self.quick_runs(block), simd_level());
         let width = self.quotes_text.len();
-        let totals = piece.is_last.then(|| self.find_totals(&cells)).flatten();
+        let may_have_totals = piece.is_last && !block.plan.is_for_predicting;
+        let totals = may_have_totals.then(|| self.find_totals(&cells)).flatten();
         while !cells.has_ended() {
             let line = cells.line;
             if Some(cells.at) == totals {
@@ -180,7 +181,13 @@ impl Dialect {
                     Some((text, ends_row)) => {
                         Cell { text: text.into(), is_quoted: false, ends_row }
                     }
-                    None => cells.cell()?,
+                    None => {
+                        let cell = cells.cell()?;
+                        if cells.line > line && self.holds_rows(&cell.text) {
+                            block.remark(Remark::QuotedRows, line);
+                        }
+                        cell
+                    }
                 };
                 if field < width {
                     let is_missing =
@@ -249,6 +256,13 @@ impl Dialect {
         let is_category = || cells.text[..start].contains(label);
         (is_label && has_number && (has_gap || words.next().is_none()) && !is_category())
             .then_some(start)
+    }
+
+    /// Whether a cell spans lines that have the table's shape, as happens between two stray quotes.
+    fn holds_rows(&self, text: &str) -> bool {
+        let count = |byte: u8| memchr::memchr_iter(byte, text.as_bytes()).count();
+        let (feeds, between_cells) = (count(b'\n'), self.quotes_text.len() - 1);
+        feeds * between_cells > 0 && count(self.separator.0) == feeds * between_cells
     }
 
     /// Passes over a line that starts with `#` and does not have a row's shape.
