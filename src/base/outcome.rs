@@ -91,13 +91,19 @@ pub enum Prediction {
 impl Prediction {
     /// Refuses a prediction that holds NaN or an infinity, so that none is scored or written.
     pub fn check_finite(&self) -> Result<()> {
-        let is_finite = match self {
+        self.first_not_finite()
+            .map_or(Ok(()), |_| Err(Error::failed("a prediction is not a finite number")))
+    }
+
+    /// The first row that holds NaN or an infinity.
+    pub fn first_not_finite(&self) -> Option<usize> {
+        match self {
             Self::Classes { probabilities, .. } => {
-                probabilities.iter().flatten().all(|probability| probability.is_finite())
+                let all = probabilities.as_ref()?;
+                all.iter().position(|it| !it.is_finite()).map(|place| place / all.ncols())
             }
-            Self::Values(values) => values.iter().all(|value| value.is_finite()),
-        };
-        is_finite.then_some(()).ok_or_else(|| Error::failed("a prediction is not a finite number"))
+            Self::Values(values) => values.iter().position(|value| !value.is_finite()),
+        }
     }
 
     /// The number of rows.

@@ -71,9 +71,13 @@ impl Predict {
         let outputs = Outputs::with_probabilities(self.proba);
         model.check_outputs(outputs)?;
 
-        let classes = model.classes();
-        let rows = (&mut batches)
-            .map(|batch| Ok(predictions::rows(classes, &model.predict_table(batch?.x, outputs)?)));
+        let (classes, mut done) = (model.classes(), 0);
+        let rows = (&mut batches).map(|batch| {
+            Ok(predictions::rows(
+                classes,
+                &model.predict_part(batch?.x.into(), outputs, &mut done)?,
+            ))
+        });
         let mut parts = std::iter::once(Ok(predictions::header(classes, outputs))).chain(rows);
         match &output {
             Some(path) => replace_file(path, |file| {

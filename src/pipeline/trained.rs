@@ -111,15 +111,32 @@ impl TrainedModel {
 
     /// Answers for rows that were read under [`TrainedModel::schema`].
     pub fn predict_table(&self, x: impl Into<Arc<Table>>, outputs: Outputs) -> Result<Prediction> {
+        self.predict_part(x.into(), outputs, &mut 0)
+    }
+
+    /// The same for one part of a longer table. `rows_before` counts on, so that an error can name its row.
+    pub fn predict_part(
+        &self,
+        x: Arc<Table>,
+        outputs: Outputs,
+        rows_before: &mut usize,
+    ) -> Result<Prediction> {
         self.check_outputs(outputs)?;
-        let x = x.into();
         let (wanted, given) = (self.schema.columns.len(), x.columns());
         if given != wanted {
             return Err(Error::input(format!("the model takes {wanted} columns, not {given}")));
         }
         let x = View::whole(x, self.encoding.clone());
         let prediction = self.model.predict(&self.device, &x, outputs)?;
-        prediction.check_finite().map(|()| prediction)
+        if let Some(row) = prediction.first_not_finite() {
+            return Err(Error::input(format!(
+                "the prediction for row {} is not a finite number; look in that row for a value far \
+                 beyond those of training",
+                *rows_before + row + 1
+            )));
+        }
+        *rows_before += prediction.rows();
+        Ok(prediction)
     }
 
     /// Scores the model on rows with their target, such as a file's [`Batches`](crate::data::Batches).
@@ -138,10 +155,11 @@ impl TrainedModel {
         let outputs =
             Outputs::with_probabilities(metrics.iter().any(|it| it.needs_probabilities()));
         let mut seen = Seen { classes: self.classes().len(), ..Seen::default() };
+        let mut rows = 0;
         for batch in batches {
             let Batch { x, y, weights } = batch?;
             let y = y.ok_or_else(|| Error::input("scoring needs the target column"))?;
-            seen.add(&y, weights, self.predict_table(x, outputs)?);
+            seen.add(&y, weights, self.predict_part(x.into(), outputs, &mut rows)?);
         }
         let (truth, prediction) = seen.finish(self, outputs);
         match prediction.rows() {

@@ -81,9 +81,10 @@ impl<'a> Gram<'a> {
 
     /// A term is redundant when what sets it apart is within the rounding of the cells.
     fn factor(&self, matrix: &Array2<f64>) -> Cholesky {
-        const UNEXPLAINED: f64 = 1e-11;
+        // Each earlier term brings the rounding of its own cells, and that of the factoring.
+        let unexplained = 4e-15 * (16 + self.terms.len()) as f64;
         let rounding = self.of_terms(&self.design.rounding());
-        let floor = |j: usize| UNEXPLAINED + (2.0 * rounding[j]).powi(2).min(1e-6);
+        let floor = |j: usize| unexplained + (2.0 * rounding[j]).powi(2).min(1e-6);
         Cholesky::new(matrix.view(), |j| floor(j) * self.design.total_weight())
     }
 }

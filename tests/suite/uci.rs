@@ -72,3 +72,26 @@ fn knn_is_far_above_the_majority_class() {
 fn the_linear_svm_keeps_up_with_smo() {
     assert!(mean_accuracy("learner = 'svm'\nkernel = 'linear'") >= 75.47 - 1.0);
 }
+
+#[test]
+#[ignore = "needs BAKEOFF_REFERENCE_DATA"]
+fn a_nu_that_leaves_no_margin_is_flagged() {
+    for (nu, is_flagged) in
+        [("nu=0.1", true), ("nu=0.2", true), ("nu=0.3", true), ("nu=0.6", false)]
+    {
+        let train = [
+            "train",
+            &path("diabetes"),
+            "-l",
+            "svm",
+            "--set",
+            "kernel=linear",
+            "--set",
+            nu,
+            "-o",
+            "m",
+        ];
+        let notes = Sandbox::new().bakeoff(&train).succeeded().stderr;
+        assert_eq!(notes.contains("overlap too much"), is_flagged, "{nu}: {notes}");
+    }
+}

@@ -82,7 +82,8 @@ pub fn fit(
         };
         let whole = || (0..machines.len()).map(|machine| &runs_of(machine)[0][stage]);
         let no_margin = whole()
-            .any(|solution| free_margin && margin(solution) <= 0.0)
+            // The solver resolves a margin down to a thousandth of `tol`. One near that is noise.
+            .any(|solution| free_margin && margin(solution) <= 0.01 * svm.tol)
             .then(|| "the classes overlap too much for this `nu`; raise it".into());
         Learned {
             gamma: paths[index].gamma,

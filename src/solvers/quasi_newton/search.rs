@@ -125,16 +125,6 @@ impl<'a> Search<'a> {
         }
         self.step = self.step_from(&next);
         self.trial = self.step.end(&self.objective, &next);
-        if std::env::var_os("TRACE").is_some() {
-            eprintln!(
-                "{} {} {:.9e} {:.2e} est {}",
-                self.passes,
-                self.care.exact,
-                next.value,
-                self.step.promise / next.value,
-                self.estimated_at.1
-            );
-        }
         let is_calm = self.step.promise <= self.tolerance * self.scale(&next);
         self.calm = if is_calm { self.calm + 1 } else { 0 };
         if self.is_separated(&next) {

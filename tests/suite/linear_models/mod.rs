@@ -241,3 +241,26 @@ fn they_keep_up_with_weka() {
     let errors = uci::scores("learner = 'linear'", &["cpu", "autoMpg", "abalone"], "rmse");
     assert!(errors.iter().zip([69.47, 3.0, 2.21]).all(|(ours, weka)| *ours < 1.05 * weka));
 }
+
+#[test]
+fn seconds_between_two_timestamps_a_year_wide_are_not_redundant() {
+    let row = |row: u64| {
+        let (start, seconds) = (1_700_000_000 + row * 104_729, row * 37 % 59);
+        format!("{start},{},{seconds}.5\n", start + seconds)
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write("d.csv", "start,end,y\n".to_owned() + &(0..300).map(row).collect::<String>());
+    sandbox.bakeoff(&["train", "d.csv", "-l", "linear", "-o", "m"]).succeeded();
+    let scores = sandbox.bakeoff(&["evaluate", "m", "d.csv", "--json"]).succeeded().stdout;
+    let scores: serde_json::Value = serde_json::from_str(&scores).unwrap();
+    assert!(scores["rmse"].as_f64().unwrap() < 0.5, "{scores}");
+}
+
+#[test]
+fn a_prediction_that_overflows_names_its_row() {
+    let sandbox = Sandbox::new();
+    sandbox.write("d.csv", "x,y\n0.001,1.5\n0.002,2.5\n0.003,3.5\n");
+    sandbox.write("new.csv", "x\n1\n1e39\n");
+    sandbox.bakeoff(&["train", "d.csv", "-l", "linear", "-o", "m"]).succeeded();
+    sandbox.bakeoff(&["predict", "m", "new.csv"]).refused(&["row 2"]);
+}
