@@ -45,6 +45,14 @@ impl<T: Pod> Aligned<T> {
         storage.truncate(start + len);
         Self { storage, start }
     }
+
+    /// The first `len` values, which are all made afresh if there are fewer.
+    pub fn grown(&mut self, len: usize) -> &mut [T] {
+        if self.len() < len {
+            *self = Self::zeros(len);
+        }
+        &mut self[..len]
+    }
 }
 
 impl<T> Deref for Aligned<T> {

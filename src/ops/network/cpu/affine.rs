@@ -7,33 +7,43 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::lanes::{Lanes, add_rows};
 use super::product::{Finish, Product, Start, Walk};
-use super::{TERMS_PER_VALUE, grown, pieces, spread, sum_in_parts};
+use super::{TERMS_PER_VALUE, grown, pieces, spread, sum_in_parts, thinned};
 use crate::base::SparseRows;
+use crate::base::memory::Aligned;
 use crate::ops::network::{Activation, Affine, Image};
 use crate::ops::simd_level;
 
 const UNCHANGED: Finish<'_> = Finish::Activate(Activation::Linear);
 
 thread_local! {
-    static PADDED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    static PADDED: RefCell<Aligned<f32>> = RefCell::default();
 }
 
 /// The windows of images of one shape.
 #[derive(Clone, Copy)]
-struct Windows {
+pub struct Windows {
     image: Image,
     filter: [usize; 2],
     padding: [usize; 2],
 }
 
 impl Windows {
-    fn of_input(layer: Affine) -> Self {
+    pub fn of_input(layer: Affine) -> Self {
         Self { image: layer.input, filter: layer.filter, padding: layer.padding() }
     }
 
     /// The values in one line of a padded image.
-    fn pitch(self) -> usize {
+    pub fn pitch(self) -> usize {
         (self.image.width + self.filter[1] - 1) * self.image.channels
+    }
+
+    pub fn padded_values(self) -> usize {
+        (self.image.height + self.filter[0] - 1) * self.pitch()
+    }
+
+    /// Where the image starts within its padding.
+    pub fn first_inside(self) -> usize {
+        self.padding[0] * self.pitch() + self.padding[1] * self.image.channels
     }
 
     fn pixels(self) -> Walk {
@@ -45,19 +55,18 @@ impl Windows {
     }
 
     /// Calls `visit(index, padded image)` for some of `images`.
-    fn each(
+    pub fn each(
         self,
         images: &[f32],
         chosen: std::ops::Range<usize>,
         mut visit: impl FnMut(usize, &[f32]),
     ) {
-        let Image { height, width, channels } = self.image;
+        let Image { width, channels, .. } = self.image;
         PADDED.with_borrow_mut(|padded| {
-            let padded = grown(padded, (height + self.filter[0] - 1) * self.pitch());
+            let padded = padded.grown(self.padded_values());
             padded.fill(0.0);
             for index in chosen {
-                let inside =
-                    &mut padded[self.padding[0] * self.pitch() + self.padding[1] * channels..];
+                let inside = &mut padded[self.first_inside()..];
                 let image = &images[index * self.image.values()..][..self.image.values()];
                 for (to, from) in
                     inside.chunks_mut(self.pitch()).zip(image.chunks(width * channels))
@@ -130,6 +139,8 @@ pub fn input_gradient(
     };
     if layer.is_dense() {
         return dense.write(dx, pieces(terms));
+    } else if thinned::suits(layer, dy) {
+        return thinned::input_gradient(layer, activation, weights, x, dy, dx, scratch);
     }
     let mirrored = grown(scratch, weights.len());
     layer.mirror(weights, mirrored);
@@ -178,6 +189,8 @@ pub fn weight_gradient(
     if layer.is_dense() {
         dense.write(&mut gradient[..weights], pieces(rows * layer.terms()));
         return add_rows(dy, layer.outputs, &mut gradient[weights..]);
+    } else if thinned::suits(layer, dy) {
+        return thinned::weight_gradient(layer, x, dy, gradient, scratch);
     }
     let windows = Windows::of_input(layer);
     sum_in_parts(rows, rows * layer.terms(), gradient, scratch, |images, sums| {

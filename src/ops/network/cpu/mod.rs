@@ -1,5 +1,5 @@
 //! One network on the CPU. A step allocates nothing. Small ops stay on one core and large ones are
-//! spread, but the order of every sum depends on shapes alone.
+//! spread, but the order of every sum is the same at any thread count.
 
 mod affine;
 mod elementwise;
@@ -10,6 +10,7 @@ mod normalise;
 mod perceptron;
 mod pool;
 mod product;
+mod thinned;
 
 use rayon::prelude::*;
 

@@ -159,6 +159,10 @@ impl Product<'_> {
         if let Start::Bias(bias) = self.start {
             start[..width].copy_from_slice(&bias[column..][..width]);
         }
+        let mut firsts = [S::f32s::splat(simd, 0.0); V];
+        for v in 0..V {
+            firsts[v] = S::f32s::from_slice(simd, &start[v * lanes..][..lanes]);
+        }
         let mut offsets = [0; DEPTH];
         let blocks = self.depth.div_ceil(DEPTH).max(1);
         for block in 0..blocks {
@@ -173,19 +177,29 @@ impl Product<'_> {
                 let (live, mut starts) = (R.min(rows - first), [0; R]);
                 let lowest = self.rows.fill(row + first, &mut starts[..live]);
                 assert!(terms.is_empty() || lowest + farthest < self.a.len());
-                let mut sums = [[S::f32s::splat(simd, 0.0); V]; R];
-                for r in 0..R {
-                    let mut short = start;
-                    let from: &[f32] = match resumes && r < live {
-                        true if width == V * lanes => line(first + r),
-                        true => {
-                            short[..width].copy_from_slice(line(first + r));
-                            &short
+                let is_full = live == R && width == V * lanes;
+                let mut sums = [firsts; R];
+                // A tile at an edge goes through this, so that the others' loops have no copy in them.
+                let mut edge;
+                if resumes {
+                    if is_full {
+                        for r in 0..R {
+                            for v in 0..V {
+                                sums[r][v] = S::f32s::from_slice(
+                                    simd,
+                                    &line(first + r)[v * lanes..][..lanes],
+                                );
+                            }
                         }
-                        false => &start,
-                    };
-                    for v in 0..V {
-                        sums[r][v] = S::f32s::from_slice(simd, &from[v * lanes..][..lanes]);
+                    } else {
+                        edge = [[0.0; PANEL]; R];
+                        (0..live).for_each(|r| edge[r][..width].copy_from_slice(line(first + r)));
+                        for r in 0..R {
+                            for v in 0..V {
+                                sums[r][v] =
+                                    S::f32s::from_slice(simd, &edge[r][v * lanes..][..lanes]);
+                            }
+                        }
                     }
                 }
                 let starts = starts.map(|start| self.a.as_ptr().wrapping_add(start));
@@ -202,16 +216,20 @@ impl Product<'_> {
                         }
                     }
                 }
-                for r in 0..R {
-                    let mut short = [0.0; PANEL];
-                    let is_whole = r < live && width == V * lanes;
-                    let to = if is_whole { line(first + r) } else { &mut short };
-                    for v in 0..V {
-                        sums[r][v].store_slice(&mut to[v * lanes..][..lanes]);
+                if is_full {
+                    for r in 0..R {
+                        for v in 0..V {
+                            sums[r][v].store_slice(&mut line(first + r)[v * lanes..][..lanes]);
+                        }
                     }
-                    if r < live && !is_whole {
-                        line(first + r).copy_from_slice(&short[..width]);
+                } else {
+                    edge = [[0.0; PANEL]; R];
+                    for r in 0..R {
+                        for v in 0..V {
+                            sums[r][v].store_slice(&mut edge[r][v * lanes..][..lanes]);
+                        }
                     }
+                    (0..live).for_each(|r| line(first + r).copy_from_slice(&edge[r][..width]));
                 }
             }
         }

@@ -126,23 +126,23 @@ impl Layout {
         // Equal groups, and an even number of them, share out well among threads.
         let count = lines.len().div_ceil(LANES);
         let count = count.next_multiple_of(if lines.len() > LANES / 2 { 2 } else { 1 });
-        let width = lines.len().div_ceil(count.max(1)).max(1);
-        let group = |(number, lines): (usize, &[Line])| {
-            // A lane without a line may still be added up, and should not wait on one bin.
-            let mut cells: Vec<_> = (0..rows.rows).map(|row| [row as u8; LANES]).collect();
+        let group = |number: usize| {
+            let first = number * lines.len() / count;
+            let lines = &lines[first..(number + 1) * lines.len() / count];
+            let mut cells = vec![[0; LANES]; rows.rows];
             let mut members = Vec::new();
             for (lane, line) in lines.iter().enumerate() {
                 cells.iter_mut().zip(&line.bytes).for_each(|(cell, &byte)| cell[lane] = byte);
                 let placed = |it: &Member| Member {
                     first: lane * BYTES + it.first,
-                    line: number * width + lane,
+                    line: first + lane,
                     ..*it
                 };
                 members.extend(line.members.iter().map(placed));
             }
             Group { members, bins: lines.len() * BYTES, cells: Cells::Dense(cells, lines.len()) }
         };
-        let groups = lines.par_chunks(width).enumerate().map(group).collect();
+        let groups = (0..count).into_par_iter().map(group).collect();
         Self { groups, lines: lines.into_iter().map(|line| line.bytes).collect() }
     }
 }
@@ -275,9 +275,7 @@ impl Group {
                 for run in light.chunks(RUN) {
                     // Unpacking costs as much as adding a row to every bin.
                     match run.len() > BYTES {
-                        true => ADD_WORDS[lanes.div_ceil(2) - 1](
-                            lines, cells, run, &of.words, count_bits,
-                        ),
+                        true => ADD_WORDS[lanes - 1](lines, cells, run, &of.words, count_bits),
                         false => add_pairs(lines, cells, run, &of.pairs, count_bits),
                     }
                 }
@@ -332,16 +330,13 @@ fn add_pairs(
 
 type AddWords = fn(&mut [[Sums; BYTES]], &[[u8; LANES]], &[u32], &[i64], u32);
 
-/// For up to two lines, up to four, and so on.
-const ADD_WORDS: [AddWords; LANES / 2] = [
-    add_words::<2>,
-    add_words::<4>,
-    add_words::<6>,
-    add_words::<8>,
-    add_words::<10>,
-    add_words::<12>,
-    add_words::<14>,
-    add_words::<16>,
+/// For one line, two, and so on.
+#[rustfmt::skip]
+const ADD_WORDS: [AddWords; LANES] = [
+    add_words::<1>, add_words::<2>, add_words::<3>, add_words::<4>,
+    add_words::<5>, add_words::<6>, add_words::<7>, add_words::<8>,
+    add_words::<9>, add_words::<10>, add_words::<11>, add_words::<12>,
+    add_words::<13>, add_words::<14>, add_words::<15>, add_words::<16>,
 ];
 
 fn add_words<const N: usize>(
