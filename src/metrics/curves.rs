@@ -10,6 +10,8 @@ const FINEST: f64 = 0.004;
 /// Past this, a curve is drawn from evenly spaced rows.
 const MOST_CASES: usize = 1 << 20;
 const CALIBRATION_BINS: usize = 10;
+/// A share of fewer cases is mostly noise, so such a bin takes in the next.
+const LEAST_BIN_CASES: f64 = 20.0;
 
 /// How probabilities of one class compare with the truth.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +20,7 @@ pub struct Curves {
     pub roc: Vec<[f64; 2]>,
     /// Recall and precision, likewise.
     pub precision_recall: Vec<[f64; 2]>,
-    /// The mean probability and the share of positives, in each tenth of the scale that has rows.
+    /// The mean probability and the share of positives, in tenths of the scale.
     pub calibration: Vec<[f64; 2]>,
 }
 
@@ -55,10 +57,19 @@ impl Truth {
             let [total, said, found] = bins[bin];
             bins[bin] = [total + weight, said + weight * score, found + step.positive];
         }
+        let least = LEAST_BIN_CASES * (all.positive + all.negative) / scores.len() as f64;
+        let mut merged = Vec::<[f64; 3]>::new();
+        for bin in bins.into_iter().filter(|bin| bin[0] > 0.0) {
+            match merged.last_mut().filter(|last| last[0] < least) {
+                Some(last) => *last = std::array::from_fn(|part| last[part] + bin[part]),
+                None => merged.push(bin),
+            }
+        }
         Some(Curves {
             roc: thinned(std::iter::once([0.0; 2]).chain(roc)),
             precision_recall: thinned(precision_recall),
-            calibration: (bins.iter().filter(|bin| bin[0] > 0.0))
+            calibration: merged
+                .iter()
                 .map(|[total, said, found]| [said / total, found / total])
                 .collect(),
         })

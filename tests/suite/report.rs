@@ -62,7 +62,7 @@ fn a_browser_lays_it_out_within_the_window() {
         r#"<iframe src="out/report.html" width="420" onload="const page = contentDocument, root = page.documentElement;
         const drawn = [...page.querySelectorAll('figure svg')].filter(it => it.getBBox().width > 100);
         document.body.textContent = `images ${page.images.length}, overflow ${root.scrollWidth - root.clientWidth}, ` +
-        `charts ${drawn.length > 12} ${page.body.innerHTML.replaceAll('&lt;', '<')}`"></iframe>"#,
+        `charts ${drawn.length > 12} ${page.body.innerHTML.replaceAll('&amp;lt;', '<')}`"></iframe>"#,
     );
     let mut chromium = Command::new("chromium");
     chromium.args([

@@ -108,7 +108,8 @@ impl Ord for Gain {
     }
 }
 
-/// Moves the items that go left to the front, keeping both sides in order, and counts them.
+/// Moves the items that go left to the front, keeping both sides in order, and counts them. The
+/// others are also left at the front of `spare`.
 #[inline(always)]
 pub fn partition<T: Copy>(
     items: &mut [T],

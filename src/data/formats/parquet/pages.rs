@@ -102,6 +102,8 @@ impl BrotliPages {
         if bytes.len() as u64 > self.most_bytes {
             return Err(too_large());
         }
+        // Every column holds a page at once.
+        bytes.shrink_to_fit();
         *buf = bytes.into();
         Ok(page)
     }

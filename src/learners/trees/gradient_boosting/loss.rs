@@ -16,6 +16,8 @@ use crate::solvers::tree::gradient::{GradientTrees, Pair, Steps};
 
 /// Every list of rows is padded to whole vectors of any width.
 const PADDED: usize = 16;
+/// Threads take this many rows at a time.
+const BLOCK: usize = 512 * PADDED;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -117,7 +119,6 @@ impl Loss {
     }
 
     fn normalise(&mut self, scores: &[Vec<f32>]) {
-        const BLOCK: usize = 512 * PADDED;
         let blocks = self.tops.par_chunks_mut(BLOCK).zip(self.scales.par_chunks_mut(BLOCK));
         blocks.enumerate().for_each(|(block, (tops, scales))| {
             dispatch!(simd_level(), simd => normalise(simd, scores, block * BLOCK, tops, scales));
@@ -126,7 +127,9 @@ impl Loss {
 
     /// Writes each row's derivatives in its score for one output.
     pub fn differentiate(&self, output: usize, scores: &[f32], steps: Steps, pairs: &mut [Pair]) {
-        dispatch!(simd_level(), simd => self.differentiate_with(simd, output, scores, steps, pairs));
+        pairs.par_chunks_mut(BLOCK).enumerate().for_each(|(block, pairs)| {
+            dispatch!(simd_level(), simd => self.differentiate_with(simd, output, scores, steps, block * BLOCK, pairs));
+        });
     }
 
     #[inline(always)]
@@ -136,6 +139,7 @@ impl Loss {
         output: usize,
         scores: &[f32],
         steps: Steps,
+        first: usize,
         pairs: &mut [Pair],
     ) {
         let (lanes, one) = (S::f32s::LEN, S::f32s::splat(simd, 1.0));
@@ -144,7 +148,7 @@ impl Loss {
         // All classes step at once, and their scores are redundant, so each takes less than its own Newton step.
         let outputs = self.first_scores.len() as f32;
         let redundancy = outputs / (outputs - 1.0);
-        for (first, pairs) in (0..).step_by(lanes).zip(pairs.chunks_exact_mut(lanes)) {
+        for (first, pairs) in (first..).step_by(lanes).zip(pairs.chunks_exact_mut(lanes)) {
             let load = |all: &[f32]| S::f32s::from_slice(simd, &all[first..first + lanes]);
             let (score, target, weight) = (load(scores), load(&self.targets), load(&self.weights));
             let (gradient, curvature) = match self.kind {

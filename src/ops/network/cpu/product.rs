@@ -132,6 +132,10 @@ impl Product<'_> {
             match (out.ncols() > lanes, 2 * lanes == PANEL) {
                 (true, true) => self.panel::<S, 8, 2>(simd, out, corner, packed),
                 (true, false) => self.panel::<S, 6, 2>(simd, out, corner, packed),
+                // The gradient of a first three-by-three filter has nine rows for each channel.
+                (false, _) if out.nrows().is_multiple_of(9) => {
+                    self.panel::<S, 9, 1>(simd, out, corner, packed)
+                }
                 (false, _) => self.panel::<S, 8, 1>(simd, out, corner, packed),
             }
         }

@@ -3,8 +3,12 @@
 //! Most rows are *light*: their gradient, curvature and count fit in one word with room for the sum
 //! of a [`RUN`] of them, which halves the cost of adding to a bin. The rest are *heavy*.
 
+use fearless_simd::dispatch;
+use rayon::prelude::*;
+
 use super::Steps;
 use super::histogram::Sums;
+use crate::ops::simd_level;
 
 /// One row's gradient, and its curvature, which is positive, as whole numbers of steps.
 pub type Pair = [i32; 2];
@@ -29,6 +33,7 @@ impl Derivatives {
     /// those steps. Rows too few to gain from that stay as they are, and are all heavy.
     pub fn lighten(&mut self, fitted: &[u32], steps: Steps) -> Steps {
         const SAMPLE: usize = 512;
+        const PART: usize = 1 << 14;
         self.words.resize(self.pairs.len(), 0);
         if fitted.len() <= 2 * RUN {
             self.words.fill(0);
@@ -43,14 +48,15 @@ impl Derivatives {
             (u32::BITS - (large + large / 64).leading_zeros()).saturating_sub(LIGHT_BITS[which])
         });
         let rounded = |value: i32, shift: u32| (value + (1 << shift >> 1)) >> shift;
-        fearless_simd::dispatch!(crate::ops::simd_level(), _ => {
-            for (pair, word) in self.pairs.iter_mut().zip(&mut self.words) {
+        let parts = self.pairs.par_chunks_mut(PART).zip(self.words.par_chunks_mut(PART));
+        parts.for_each(|(pairs, words)| dispatch!(simd_level(), _ => {
+            for (pair, word) in pairs.iter_mut().zip(words) {
                 let (gradient, curvature) = (rounded(pair[0], shifts[0]), rounded(pair[1], shifts[1]).max(1));
                 let is_light = gradient.abs() >> LIGHT_BITS[0] | curvature >> LIGHT_BITS[1] == 0;
                 let packed = i64::from(gradient) << GRADIENT_SHIFT | i64::from(curvature) << COUNT_BITS | 1;
                 (*pair, *word) = ([gradient, curvature], if is_light { packed } else { 0 });
             }
-        });
+        }));
         let [gradient, curvature] = shifts.map(|shift| f64::from(1 << shift));
         Steps { gradient: steps.gradient * gradient, curvature: steps.curvature * curvature }
     }

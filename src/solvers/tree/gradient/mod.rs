@@ -71,7 +71,7 @@ pub struct Scratch {
     derivatives: Derivatives,
     fitted: Vec<u32>,
     carried: Vec<u32>,
-    spare: Vec<u32>,
+    spare: [Vec<u32>; 2],
 }
 
 impl Scratch {
@@ -137,7 +137,7 @@ impl<'a> GradientTrees<'a> {
         round.fitted.clone_into(fitted);
         round.carried.clone_into(carried);
         let mut total = Sums::default();
-        let lights = partition(fitted, growth.spare, |row| {
+        let lights = partition(fitted, &mut growth.spare[0], |row| {
             total += Sums::of(derivatives.pairs[row as usize], objective.count_bits);
             derivatives.words[row as usize] != 0
         });
@@ -177,7 +177,7 @@ struct Growth<'a> {
     scores: &'a mut [f32],
     draft: Draft,
     gains: Vec<(u32, f64)>,
-    spare: &'a mut Vec<u32>,
+    spare: &'a mut [Vec<u32>; 2],
     histograms_left: usize,
 }
 
@@ -235,16 +235,37 @@ impl Growth<'_> {
         });
         lists.map(|rows| {
             let lefts = match self.trees.layout.lines.get(member.line) {
-                Some(bytes) => {
-                    partition(rows, self.spare, |row| goes_left[usize::from(bytes[row as usize])])
-                }
-                None => partition(rows, self.spare, |row| {
+                Some(bytes) => partition_halves(rows, self.spare, |row| {
+                    goes_left[usize::from(bytes[row as usize])]
+                }),
+                None => partition_halves(rows, self.spare, |row| {
                     left.takes(self.trees.rows.code(row as usize, member.slot as usize))
                 }),
             };
             rows.split_at_mut(lefts)
         })
     }
+}
+
+/// [`partition`], with a long list's halves on two threads.
+fn partition_halves(
+    rows: &mut [u32],
+    [one, other]: &mut [Vec<u32>; 2],
+    goes_left: impl Fn(u32) -> bool + Sync,
+) -> usize {
+    const SHARED_ROWS: usize = 1 << 14;
+    if rows.len() < SHARED_ROWS {
+        return partition(rows, one, goes_left);
+    }
+    let middle = rows.len() / 2;
+    let (first, second) = rows.split_at_mut(middle);
+    let lefts =
+        rayon::join(|| partition(first, one, &goes_left), || partition(second, other, &goes_left));
+    // The first half's rights are still in its spare list.
+    let rights = middle - lefts.0;
+    rows.copy_within(middle..middle + lefts.1, lefts.0);
+    rows[lefts.0 + lefts.1..][..rights].copy_from_slice(&one[..rights]);
+    lefts.0 + lefts.1
 }
 
 impl<'a> Splitter for Growth<'a> {
@@ -297,6 +318,22 @@ impl<'a> Splitter for Growth<'a> {
         self.draft.answer(place.number, step);
         for rows in open.rows {
             rows.iter().for_each(|&row| self.scores[row as usize] += step);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_sides_of_a_shared_partition_keep_their_order() {
+        for (count, period) in [(100, 3), (40_001, 3), (40_000, 1), (40_000, 50_000)] {
+            let mut rows: Vec<u32> = (1..=count).collect();
+            let goes_left = |row: u32| row.is_multiple_of(period);
+            let (left, right): (Vec<u32>, Vec<u32>) = rows.iter().partition(|&&row| goes_left(row));
+            assert_eq!(partition_halves(&mut rows, &mut Default::default(), goes_left), left.len());
+            assert_eq!(rows, [left, right].concat());
         }
     }
 }
