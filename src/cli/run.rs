@@ -10,10 +10,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::compute::Compute;
 use super::console;
-use crate::base::Result;
+use crate::base::{Result, counted};
 use crate::device::Device;
 use crate::experiment::{Experiment, Folder, Plan, Progress};
-use crate::report::text::{counted, printable};
+use crate::report::text::printable;
 use crate::report::{files, terminal};
 use crate::solvers::Watcher;
 

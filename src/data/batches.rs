@@ -9,10 +9,10 @@ use super::levels::{Found, LevelFinder};
 use super::matching::Match;
 use super::roles::{Names, check_usable};
 use super::scan::{Declared, Parse, Plan, Reader, Remark, Rows};
-use super::spelling::{Notation, counted, listed, quoted};
+use super::spelling::{Notation, listed, quoted};
 use super::target::{Categories, dropped_notice, numbers, present, weights};
 use super::{ColumnKind, Outcome, Schema, Source, limits};
-use crate::base::{Error, Result, Table, Target, Task};
+use crate::base::{Error, Result, Table, Target, Task, counted};
 
 /// Some consecutive rows of a file.
 #[derive(Debug)]

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::roles::Names;
 use super::scan::Layout;
-use super::spelling::{counted, listed};
+use super::spelling::listed;
 use super::{ImageShape, Schema};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, counted};
 
 /// The field for each of a schema's columns, and for its target if the file has it.
 pub(super) struct Match {

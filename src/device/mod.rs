@@ -10,11 +10,11 @@ mod resident;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, ErrorKind, Result, Stop};
+use crate::base::{Error, ErrorKind, Result, Stop, lock};
 pub use adapters::{Adapter, adapters};
 pub use choice::Choice;
 pub use commands::KernelTime;
@@ -188,11 +188,6 @@ pub fn cpu_name() -> String {
         1 => format!("{}, 1 thread", std::env::consts::ARCH),
         threads => format!("{}, {threads} threads", std::env::consts::ARCH),
     }
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A GPU for a test. Without an adapter it says that the test is skipped, or panics if

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::split::{Folds, Population};
-use crate::base::{Result, random};
+use crate::base::{Result, picked, random};
 use crate::data::Labelled;
 use crate::metrics::Metric;
 use crate::pipeline::keys::Fault;
@@ -162,7 +162,7 @@ impl Evaluation {
     pub(super) fn inner_split(&self, data: &Labelled, rows: &[u32], seed: u64) -> Result<Folds> {
         // A bootstrap sample's copies of a row must stay together, as a group's rows do.
         let groups = match &data.groups {
-            Some(groups) => Some(rows.iter().map(|&row| groups[row as usize]).collect()),
+            Some(groups) => Some(picked(groups, rows)),
             None => rows.windows(2).any(|pair| pair[0] == pair[1]).then(|| rows.to_vec()),
         };
         let population = Population { y: &data.y.select(rows), groups: groups.as_deref() };

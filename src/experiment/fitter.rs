@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 
 use super::fit::{Answer, Facts, Failure, Fit};
-use super::lock;
 use super::scoring::answer_bytes;
 use crate::base::split::Folds;
-use crate::base::{Error, Prediction, Result, Table, Target, View};
+use crate::base::{Error, Prediction, Result, Table, Target, View, lock, picked};
 use crate::data::Dataset;
 use crate::device::Device;
 use crate::learners::{AnyLearner, Context, Fitted, Fold, Outputs};
@@ -41,7 +40,7 @@ impl Split<'_> {
     pub fn test(&self) -> Arc<[u32]> {
         let rows = self.folds.test(self.fold);
         match self.among {
-            Some(among) => rows.iter().map(|&row| among[row as usize]).collect(),
+            Some(among) => picked(among, rows),
             None => rows.clone(),
         }
     }

@@ -31,8 +31,6 @@ mod tuning;
 mod verdict;
 mod winner;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use axes::{Edge, End};
 pub use diagnostics::{Diagnosis, Diagnostics, Profile};
 pub use evaluation::{Evaluation, Method};
@@ -48,8 +46,3 @@ pub use schema::json_schema;
 pub use search::Strategy;
 pub use verdict::{Comparison, Contender, MeanRank, Overall, Test, Verdict};
 pub use winner::Winner;
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -125,9 +125,7 @@ impl<'a> Review<'a> {
         let metric = self.sheet.layout.metrics[0];
         let merit =
             |entry: &Entry| Some(metric.sign() * entry.mean(metric)?).filter(|it| it.is_finite());
-        let points = search::grid(&model.grid.space()).collect::<Vec<_>>();
-        let trials: Vec<Trial> = points
-            .into_iter()
+        let trials: Vec<Trial> = search::grid(&model.grid.space())
             .zip(entries)
             .map(|(point, entry)| Trial { point, score: merit(entry) })
             .collect();
@@ -212,11 +210,8 @@ impl<'a> Review<'a> {
         if layout.pooled.contains(&metric) {
             guesses = overall.predict(layout.rows.len(), layout.outputs());
         }
-        let all = std::iter::once(guesses.clone()).chain(blind_guesses(
-            layout,
-            &guesses,
-            self.experiment.seed,
-        ));
+        let others = blind_guesses(layout, &guesses, self.experiment.seed);
+        let all = std::iter::once(guesses).chain(others);
         let scored = all.filter_map(|guesses| Some((layout.merit(&guesses)?, guesses)));
         let (merit, guesses) =
             scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;

@@ -8,7 +8,7 @@ use ndarray::{Array2, s};
 
 use super::Spread;
 use super::fitter::Split;
-use crate::base::{Prediction, Target};
+use crate::base::{Prediction, Target, picked};
 use crate::data::{Labelled, Outcome};
 use crate::learners::Outputs;
 use crate::metrics::{Metric, Truth};
@@ -58,9 +58,6 @@ impl Layout {
         splits: &[Split<'_>],
         metrics: &[Metric],
     ) -> Self {
-        fn picked<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
-            rows.iter().map(|&row| all[row as usize]).collect()
-        }
         let (mut rows, mut slots, mut repeats) = (Vec::new(), Vec::new(), 0);
         for split @ &Split { folds, fold, .. } in splits {
             let start = rows.len();
@@ -69,7 +66,7 @@ impl Layout {
             let trained = folds.different_training_rows(fold);
             slots.push(Slot { repeat: repeats - 1, fold, span: start..rows.len(), trained });
         }
-        let weights = tested.weights.as_ref().map(|all| picked(all, &rows).into());
+        let weights = tested.weights.as_ref().map(|all| picked(all, &rows));
         let mut layout = Self {
             slots,
             truth: Truth::new(tested.y.select(&rows), weights, outcome),

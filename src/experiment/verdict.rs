@@ -76,6 +76,11 @@ impl Comparison {
 }
 
 impl Verdict {
+    /// A contender's place, from 1. Those whose estimates tie share one.
+    pub fn rank(&self, contender: &Contender) -> usize {
+        1 + self.ranking.iter().take_while(|it| !is_tie(it.estimate, contender.estimate)).count()
+    }
+
     /// Compares contenders, each of which comes with its [`Scales::evidence`].
     pub(super) fn new(
         metric: Metric,

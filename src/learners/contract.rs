@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Member, Section};
-use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View};
+use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View, picked};
 use crate::data::Schema;
 use crate::device::Device;
 use crate::metrics::Metric;
@@ -55,9 +55,6 @@ impl Examples {
     /// The examples at ascending `indices`. The copies of a row form a group, unless it has one.
     #[must_use]
     pub fn select(&self, indices: &[u32]) -> Self {
-        fn picked<T: Copy>(all: &[T], indices: &[u32]) -> Arc<[T]> {
-            indices.iter().map(|&index| all[index as usize]).collect()
-        }
         let has_copies = indices.windows(2).any(|pair| pair[0] == pair[1]);
         Self {
             x: self.x.select(indices.iter().map(|&index| index as usize)),

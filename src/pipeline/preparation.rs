@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{self, Fault};
-use crate::base::{Encoding, Error, Result, Target, View};
+use crate::base::{Encoding, Error, Result, Target, View, picked};
 use crate::data::{Dataset, Labelled, Outcome, Scale, Schema, fit_encoding};
 use crate::learners::Examples;
 
@@ -59,17 +59,18 @@ impl Preparation {
         data: &Labelled,
         rows: Vec<u32>,
     ) -> Result<Examples> {
-        fn picked<T: Copy>(all: &Option<Arc<[T]>>, rows: &[u32]) -> Option<Arc<[T]>> {
-            all.as_ref().map(|all| rows.iter().map(|&row| all[row as usize]).collect())
-        }
         // Copies of a row, which a bootstrap sample has, must not straddle a learner's inner split.
         let has_copies = rows.windows(2).any(|pair| pair[0] == pair[1]);
         let rows: Arc<[u32]> = rows.into();
         self.prepare(Examples {
             schema: schema.clone(),
             y: data.y.select(&rows),
-            weights: picked(&data.weights, &rows),
-            groups: picked(&data.groups, &rows).or_else(|| has_copies.then(|| rows.clone())),
+            weights: data.weights.as_ref().map(|all| picked(all, &rows)),
+            groups: data
+                .groups
+                .as_ref()
+                .map(|all| picked(all, &rows))
+                .or_else(|| has_copies.then(|| rows.clone())),
             scale_target: false,
             x: View { table: data.x.clone(), rows, encoding: Arc::new(Encoding::identity(0)) },
         })

@@ -1,6 +1,7 @@
 //! What a model has learned, laid out for the terminal.
 
-use super::text::{columns, counted, printable};
+use super::text::{columns, printable};
+use crate::base::counted;
 use crate::learners::{Body, Cell, Section};
 use crate::pipeline::TrainedModel;
 

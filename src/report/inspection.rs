@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::text::{columns, counted};
+use super::text::columns;
+use crate::base::counted;
 use crate::data::{ColumnSummary, ColumnType, ImageShape, Inspection, Range, Role, format_date};
 
 /// Of more columns than this, only the first and last few are listed.

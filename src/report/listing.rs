@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::text::{counted, settings_line};
+use super::text::settings_line;
+use crate::base::counted;
 use crate::experiment::{Contender, DataSummary, End, Entry, Overall, Spread, Status, Summary};
 use crate::metrics::Metric;
 
@@ -49,10 +50,7 @@ impl<'a> DataView<'a> {
         header.insert(4, "95% interval".into());
         let row = |(contender, entry): (&Contender, &Entry)| {
             let show = |number| self.formats[0].show(number);
-            let is_tied = |other: &Contender| {
-                (other.estimate - contender.estimate).abs() <= 1e-12 * contender.estimate.abs()
-            };
-            let rank = self.data.verdict.ranking.iter().position(is_tied).unwrap_or(0) + 1;
+            let rank = self.data.verdict.rank(contender);
             let mut row = vec![rank.to_string(), contender.model.clone(), settings(entry)];
             row.push(format!(
                 "{}{}",

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::listing::{DataView, Format, Listing, description, mean_ranks};
-use super::text::{columns, counted, printable};
+use super::text::{columns, printable};
+use crate::base::counted;
 use crate::data::{Dataset, Outcome};
 use crate::experiment::{DataSummary, Plan, Summary};
 use crate::metrics::Metric;

@@ -43,11 +43,6 @@ pub fn settings_line(settings: &serde_json::Map<String, serde_json::Value>) -> S
     settings.iter().map(pair).collect::<Vec<_>>().join(" ")
 }
 
-/// `count` with its noun, as in `1 fold` or `2 folds`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Lines of aligned, [`printable`] cells. The columns in `right` are aligned to the right.
 pub fn columns(
     rows: impl IntoIterator<Item = Vec<String>>,

@@ -5,12 +5,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::lines::{Lines, decode, last_line_end};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, counted};
 use crate::data::limits;
 use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Reader};
-use crate::data::spelling::{
-    DatePattern, Notation, counted, is_missing_number, parse_date, quoted,
-};
+use crate::data::spelling::{DatePattern, Notation, is_missing_number, parse_date, quoted};
 
 pub(super) fn open(mut lines: Lines) -> Result<Reader<'static>> {
     let Header { mut fields, patterns, .. } = Header::read(&mut lines)?;

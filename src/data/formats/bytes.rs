@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, lock};
 use crate::data::limits;
 use crate::data::source::is_stdin;
 
@@ -36,7 +36,7 @@ impl Cursor {
         &mut self,
         read: impl FnOnce(&mut File) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = lock(&self.file);
         file.seek(SeekFrom::Start(self.position))?;
         read(&mut file).inspect(|&count| self.position += count as u64)
     }

@@ -8,9 +8,9 @@ use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Limits};
 use rayon::prelude::*;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, counted};
 use crate::data::scan::{Chunk, Declared, Field, Layout, Reader};
-use crate::data::spelling::{counted, quoted};
+use crate::data::spelling::quoted;
 use crate::data::{ImageShape, Schema, limits};
 
 /// Images of mixed sizes are scaled to the usual one, but no side to more than this.

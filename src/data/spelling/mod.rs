@@ -80,8 +80,3 @@ pub(super) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> Strin
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
-
-/// A count with its noun, such as "1 row" or "2 rows".
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

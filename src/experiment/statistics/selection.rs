@@ -9,6 +9,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use crate::base::random;
+use crate::ops::vector::dot;
 
 const DRAWS: u64 = 1000;
 
@@ -37,8 +38,4 @@ pub fn optimism(candidates: &[(f64, Vec<f64>)], seed: u64) -> f64 {
     };
     let shortfalls: Vec<f64> = (0..DRAWS).into_par_iter().filter_map(shortfall).collect();
     (shortfalls.iter().sum::<f64>() / shortfalls.len() as f64).max(0.0)
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    ndarray::aview1(a).dot(&ndarray::aview1(b))
 }

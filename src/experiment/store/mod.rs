@@ -19,8 +19,7 @@ use std::sync::{Arc, Mutex};
 pub(super) use key::Key;
 pub(super) use record::{Json, Reader, Record, Writer};
 
-use super::lock;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, lock};
 
 /// The number is that of the layout of frames and records. Logs of another are not read.
 const SUFFIX: &str = ".log1";

@@ -1,7 +1,7 @@
 //! Trains candidates on folds. Those that differ only in `epochs` are one job, and the jobs of one
 //! shape are one stack.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{Design, Lesson, NetworkModel};
 use crate::base::random::stream;
 use crate::base::split::Population;
-use crate::base::{Result, Target};
+use crate::base::{Result, Target, lock};
 use crate::data::Units;
 use crate::learners::{Context, Examples, Fitted, Fold, Loading, Model, Outputs, Seconds, Sink};
 use crate::solvers::network::{Course, Job, Rows, Schedule, Trained};
@@ -17,9 +17,9 @@ use crate::solvers::network::{Course, Job, Rows, Schedule, Trained};
 pub fn fit(design: &impl Design, context: &Context, train: &Examples) -> Result<NetworkModel> {
     let fitted = Mutex::new(None);
     train_all(std::slice::from_ref(design), &[(context, train)], &|_, _, model, _| {
-        *fitted.lock().unwrap_or_else(PoisonError::into_inner) = Some(model);
+        *lock(&fitted) = Some(model);
     });
-    fitted.into_inner().unwrap_or_else(PoisonError::into_inner).expect("every fit is reported")
+    lock(&fitted).take().expect("every fit is reported")
 }
 
 pub fn sweep(designs: &[impl Design], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {

@@ -1,14 +1,14 @@
 //! Scoring on the GPU. The trees are uploaded once, and blocks of coded rows stream past them.
 
 use std::ops::Range;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
 use super::flat::{FLAG_BITS, IS_SET, MISSING_LEFT, Node, SHARED};
 use super::{Adds, Ensemble, FlatTree, Request, TILE};
-use crate::base::{Result, View};
+use crate::base::{Result, View, lock};
 use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch};
 
 /// The most loop turns of one thread in a launch. Old software drivers allow 65,535.
@@ -179,7 +179,7 @@ impl Scorer<'_> {
 
 /// The ensemble's trees on `gpu`, unless they would take more than their share of its memory.
 fn upload_once(gpu: &Gpu, ensemble: &Ensemble) -> Option<Arc<Uploaded>> {
-    let mut held = ensemble.uploaded.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut held = lock(&ensemble.uploaded);
     if let Some(uploaded) = held.as_ref().filter(|uploaded| uploaded.gpu == gpu.id()) {
         return Some(uploaded.clone());
     }

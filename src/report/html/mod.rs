@@ -8,7 +8,8 @@ mod plot;
 use std::fmt::Write;
 
 use super::listing::{DataView, Listing, chance, description};
-use super::text::{counted, markup_safe};
+use super::text::markup_safe;
+use crate::base::counted;
 use crate::experiment::{Comparison, Contender, Summary, Test};
 
 /// With more data sets than this, each starts folded.

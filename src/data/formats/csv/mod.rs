@@ -9,9 +9,9 @@ use std::sync::Arc;
 use self::cells::{Cell, Cells, Separator};
 use self::head::{Expected, Record};
 use super::lines::{Lines, Piece, decode};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, counted};
 use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader, Remark};
-use crate::data::spelling::{Mark, counted, quoted};
+use crate::data::spelling::{Mark, quoted};
 use crate::data::{Schema, Source};
 use crate::ops::simd_level;
 

@@ -7,7 +7,7 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::lanes::{Lanes, add_rows};
 use super::product::{Finish, Product, Start, Walk};
-use super::{TERMS_PER_VALUE, grown, pieces, spread, sum_in_parts, thinned};
+use super::{TERMS_PER_VALUE, pieces, spread, sum_in_parts, thinned};
 use crate::base::SparseRows;
 use crate::base::memory::Aligned;
 use crate::ops::network::{Activation, Affine, Image};
@@ -122,7 +122,7 @@ pub fn input_gradient(
     x: &[f32],
     dy: &[f32],
     dx: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let (weights, unit) = (weights_and_bias(layer, parameters).0, layer.input.values());
     let terms = dy.len() / layer.output().values() * layer.terms();
@@ -142,7 +142,7 @@ pub fn input_gradient(
     } else if thinned::suits(layer, dy) {
         return thinned::input_gradient(layer, activation, weights, x, dy, dx, scratch);
     }
-    let mirrored = grown(scratch, weights.len());
+    let mirrored = scratch.grown(weights.len());
     layer.mirror(weights, mirrored);
     let windows =
         Windows { image: layer.output(), filter: layer.filter, padding: layer.mirrored_padding() };
@@ -168,7 +168,7 @@ pub fn weight_gradient(
     dy: &[f32],
     add: bool,
     gradient: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let (unit, weights) = (layer.output().values(), layer.taps() * layer.outputs);
     let rows = dy.len() / unit;

@@ -34,7 +34,7 @@ pub struct Single<'a> {
     gradient: Aligned<f32>,
     /// The optimiser's mean gradient and mean squared gradient.
     memory: [Aligned<f32>; 2],
-    scratch: Vec<f32>,
+    scratch: Aligned<f32>,
 }
 
 /// The rows of one step.
@@ -62,7 +62,7 @@ impl<'a> Single<'a> {
             parameters,
             gradient: Aligned::zeros(program.trained),
             memory: [(); 2].map(|()| Aligned::zeros(program.trained)),
-            scratch: Vec::new(),
+            scratch: Aligned::default(),
         }
     }
 
@@ -213,12 +213,12 @@ fn sum_in_parts(
     units: usize,
     terms: usize,
     total: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
     add: impl Fn(std::ops::Range<usize>, &mut [f32]) + Sync,
 ) {
     const MOST_PARTS: usize = 16;
     let (part_units, len) = (units.div_ceil(MOST_PARTS), total.len());
-    let parts = grown(scratch, units.div_ceil(part_units) * len);
+    let parts = scratch.grown(units.div_ceil(part_units) * len);
     spread(parts, len, terms, |first, parts| {
         for (part, sums) in (first..).zip(parts.chunks_exact_mut(len)) {
             sums.fill(0.0);
@@ -228,12 +228,4 @@ fn sum_in_parts(
     spread(total, 64, parts.len() * TERMS_PER_VALUE, |first, total| {
         lanes::add_rows(&parts[first * 64..], len, total);
     });
-}
-
-/// The first `len` values of `scratch`, which grows to the most that was ever asked of it.
-fn grown(scratch: &mut Vec<f32>, len: usize) -> &mut [f32] {
-    if scratch.len() < len {
-        scratch.resize(len, 0.0);
-    }
-    &mut scratch[..len]
 }

@@ -6,6 +6,7 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::lanes::Lanes;
 use super::{TERMS_PER_VALUE, spread, sum_in_parts};
+use crate::base::memory::Aligned;
 use crate::ops::network::{Activation, Norm};
 use crate::ops::simd_level;
 
@@ -15,7 +16,7 @@ fn add_moments(
     (a, a_centre): (&[f32], Option<&[f32]>),
     (x, x_centre): (&[f32], &[f32]),
     sums: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let (channels, unit) = (norm.image.channels, norm.image.values());
     sum_in_parts(x.len() / unit, x.len() * TERMS_PER_VALUE, sums, scratch, |images, sums| {
@@ -43,7 +44,7 @@ pub fn measure(
     x: &[f32],
     parameters: &mut [f32],
     moments: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let channels = norm.image.channels;
     let (count, moments) = ((x.len() / channels) as f32, &mut moments[..2 * channels]);
@@ -99,7 +100,7 @@ pub fn weight_gradient(
     x: &[f32],
     dy: &[f32],
     gradient: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let channels = norm.image.channels;
     let own = &mut gradient[norm.first..][..2 * channels];

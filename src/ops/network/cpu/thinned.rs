@@ -38,13 +38,11 @@ pub fn input_gradient(
     x: &[f32],
     dy: &[f32],
     dx: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let (windows, unit, Image { width, channels, .. }) =
         (Windows::of_input(layer), layer.input.values(), layer.input);
-    let by_output = super::grown(scratch, weights.len() + WIDEST);
-    let skipped = by_output.as_ptr().align_offset(size_of::<[f32; WIDEST]>()).min(WIDEST);
-    let by_output = &mut by_output[skipped..][..weights.len()];
+    let by_output = scratch.grown(weights.len());
     for (tap, weights) in weights.chunks_exact(layer.outputs).enumerate() {
         by_output[tap..]
             .iter_mut()
@@ -76,7 +74,7 @@ pub fn weight_gradient(
     x: &[f32],
     dy: &[f32],
     gradient: &mut [f32],
-    scratch: &mut Vec<f32>,
+    scratch: &mut Aligned<f32>,
 ) {
     let (unit, weights) = (layer.output().values(), layer.taps() * layer.outputs);
     let rows = dy.len() / unit;
