@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2, Axis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,34 @@ impl Target {
         }
     }
 
+    /// How many classes the data set has. A number has none.
+    pub fn classes(&self) -> usize {
+        if let Self::Classes { count, .. } = self { *count } else { 0 }
+    }
+
+    /// One row's number, or that of its class.
+    #[inline]
+    pub fn get(&self, row: usize) -> f64 {
+        match self {
+            Self::Classes { labels, .. } => labels[row].into(),
+            Self::Values(values) => values[row],
+        }
+    }
+
+    /// These outcomes and then `more`, which may have further classes.
+    #[must_use]
+    pub fn joined(&self, more: &Self) -> Self {
+        match (self, more) {
+            (Self::Classes { labels: own, .. }, Self::Classes { labels, count }) => {
+                Self::Classes { labels: [&own[..], labels].concat().into(), count: *count }
+            }
+            (Self::Values(own), Self::Values(values)) => {
+                Self::Values([&own[..], values].concat().into())
+            }
+            _ => panic!("the outcomes are of different tasks"),
+        }
+    }
+
     /// The outcomes of `rows`, in that order.
     #[must_use]
     pub fn select(&self, rows: &[u32]) -> Self {
@@ -89,6 +117,56 @@ pub enum Prediction {
 }
 
 impl Prediction {
+    /// Room for `rows` answers among so many `classes`, or for numbers if there are none.
+    pub fn blank(rows: usize, classes: usize, with_probabilities: bool) -> Self {
+        let probabilities = with_probabilities.then(|| Array2::zeros((rows, classes)));
+        match classes {
+            0 => Self::Values(vec![0.0; rows]),
+            _ => Self::Classes { labels: vec![0; rows], probabilities },
+        }
+    }
+
+    /// Copies the answers of `part` to these `rows`.
+    pub fn place(&mut self, rows: impl Iterator<Item = usize> + Clone, part: &Self) {
+        match (self, part) {
+            (Self::Values(all), Self::Values(part)) => {
+                rows.zip(part).for_each(|(row, &value)| all[row] = value);
+            }
+            (
+                Self::Classes { labels: all, probabilities: room },
+                Self::Classes { labels, probabilities },
+            ) => {
+                rows.clone().zip(labels).for_each(|(row, &label)| all[row] = label);
+                if let (Some(all), Some(part)) = (room, probabilities) {
+                    rows.zip(part.rows()).for_each(|(row, own)| all.row_mut(row).assign(&own));
+                }
+            }
+            _ => panic!("the predictions are of different tasks"),
+        }
+    }
+
+    /// One row's number, or that of its class.
+    #[inline]
+    pub fn get(&self, row: usize) -> f64 {
+        match self {
+            Self::Classes { labels, .. } => labels[row].into(),
+            Self::Values(values) => values[row],
+        }
+    }
+
+    /// Each row's probabilities, or its number as the one column.
+    ///
+    /// # Panics
+    /// If it has classes but no probabilities.
+    pub fn soft(&self) -> ArrayView2<'_, f64> {
+        match self {
+            Self::Classes { probabilities, .. } => {
+                probabilities.as_ref().expect("probabilities were asked for").view()
+            }
+            Self::Values(values) => ndarray::aview1(values).insert_axis(Axis(1)),
+        }
+    }
+
     /// Refuses a prediction that holds NaN or an infinity, so that none is scored or written.
     pub fn check_finite(&self) -> Result<()> {
         self.first_not_finite()

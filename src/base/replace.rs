@@ -28,3 +28,23 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> 
     draft.as_file().sync_all().map_err(failed)?;
     draft.persist(&target).map(drop).map_err(|error| failed(error.error))
 }
+
+/// Waits until no other process holds the file at `path`, and holds it while the result lives, so
+/// that each of two who read and replace it builds on the other's work.
+///
+/// It gives `None` where there are no advisory locks: on Windows, and on some network file systems.
+pub fn hold_file(path: &Path) -> Option<File> {
+    #[cfg(unix)]
+    while path.is_file() {
+        use std::os::unix::fs::MetadataExt;
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        file.lock().ok()?;
+        // The last holder may have put a new file in its place.
+        if file.metadata().ok()?.ino() == fs::metadata(path).ok()?.ino() {
+            return Some(file);
+        }
+    }
+    #[cfg(not(unix))]
+    let _ = path;
+    None
+}

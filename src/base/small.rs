@@ -16,3 +16,30 @@ pub(crate) fn picked<T: Copy, C: FromIterator<T>>(all: &[T], indices: &[u32]) ->
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Says that `given` is no known `noun`, and offers the nearest name, or else the choices.
+pub(crate) fn unknown<'a>(
+    noun: &str,
+    given: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> String {
+    const LIKE_ENOUGH: f64 = 0.8;
+    const MOST_LISTED: usize = 24;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| {
+        let (given, name) = (given.to_lowercase(), name.to_lowercase());
+        let is_one_slip = strsim::osa_distance(&given, &name) == 1 && name.len() > 1;
+        strsim::jaro_winkler(&given, &name).max(if is_one_slip { LIKE_ENOUGH } else { 0.0 })
+    };
+    let scored = known.iter().rev().map(|&name| (likeness(name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((likeness, name)) if likeness >= LIKE_ENOUGH => {
+            format!("unknown {noun} `{given}`; did you mean `{name}`?")
+        }
+        _ => {
+            let listed = known[..known.len().min(MOST_LISTED)].join("`, `");
+            let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
+            format!("unknown {noun} `{given}`; the choices are `{listed}`{more}")
+        }
+    }
+}

@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::random::Generator;
-use super::{Error, Result, Target};
+use super::{Error, Result, Target, picked};
 
 /// The rows to split.
 #[derive(Clone, Copy, Debug)]
@@ -201,7 +201,8 @@ impl Population<'_> {
         }
     }
 
-    fn rows_by_class(&self) -> Vec<Vec<u32>> {
+    /// The ascending rows of each class. Numbers count as one.
+    pub fn rows_by_class(&self) -> Vec<Vec<u32>> {
         let mut classes = match self.y {
             Target::Classes { count, .. } => vec![Vec::new(); *count],
             Target::Values(_) => vec![Vec::new()],
@@ -259,6 +260,13 @@ impl Population<'_> {
         }
         parts
     }
+}
+
+/// The groups of the ascending `rows`. Copies of a row, which a bootstrap sample has, must stay
+/// together too, so where there are no `groups` they form one.
+pub fn groups_among(groups: Option<&[u32]>, rows: &[u32]) -> Option<Arc<[u32]>> {
+    let has_copies = || rows.windows(2).any(|pair| pair[0] == pair[1]);
+    groups.map(|all| picked(all, rows)).or_else(|| has_copies().then(|| rows.into()))
 }
 
 /// The ascending rows of each key that occurs, in the order of the keys.

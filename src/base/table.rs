@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rayon::prelude::*;
+
 /// Rows of f32 cells. NaN is a missing cell, a nominal cell holds its level's number, and no cell
 /// is infinite. The data set's schema says what the columns mean.
 #[derive(Debug)]
@@ -118,6 +120,31 @@ impl Table {
     /// A sparse table whose entries lie in the first `columns` columns.
     pub fn sparse(columns: usize, rows: SparseRows) -> Self {
         Self::new(rows.starts.len() - 1, columns, Cells::Sparse(rows))
+    }
+
+    /// A table for each of whose rows `list` pushes ascending (column, cell) entries. Other cells
+    /// are zero.
+    pub fn of_entries(
+        rows: usize,
+        columns: usize,
+        sparse: bool,
+        list: impl Fn(usize, &mut Vec<(u32, f32)>) + Sync,
+    ) -> Self {
+        if sparse {
+            let (mut cells, mut entries) = (SparseRows::default(), Vec::new());
+            for row in 0..rows {
+                list(row, &mut entries);
+                cells.push_row(entries.drain(..));
+            }
+            return Self::sparse(columns, cells);
+        }
+        let mut cells = super::memory::zeros(rows * columns);
+        let lines = cells.par_chunks_mut(columns.max(1)).with_min_len(256).enumerate();
+        lines.for_each_init(Vec::new, |entries, (row, line)| {
+            list(row, entries);
+            entries.drain(..).for_each(|(column, cell)| line[column as usize] = cell);
+        });
+        Self::dense(rows, columns, cells)
     }
 
     fn new(rows: usize, columns: usize, cells: Cells) -> Self {

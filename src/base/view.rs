@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Row, SparseRows, Table};
+use super::{Row, Table};
 
 /// How stored cells become the features that a learner sees.
 ///
@@ -62,6 +62,13 @@ impl Indicators {
     }
 }
 
+impl From<Table> for View {
+    /// Every row, under no encoding yet.
+    fn from(table: Table) -> Self {
+        Self::whole(Arc::new(table), Arc::new(Encoding::identity(0)))
+    }
+}
+
 /// Rows of a table under an encoding. Cloning moves no cells.
 #[derive(Clone, Debug)]
 pub struct View {
@@ -78,6 +85,17 @@ impl View {
     pub fn whole(table: Arc<Table>, encoding: Arc<Encoding>) -> Self {
         let rows = (0..table.rows() as u32).collect();
         Self { table, rows, encoding }
+    }
+
+    /// `rows` of `table`, for which no encoding has been fitted yet.
+    pub fn unencoded(table: Arc<Table>, rows: Arc<[u32]>) -> Self {
+        Self { table, rows, encoding: Arc::new(Encoding::identity(0)) }
+    }
+
+    /// The same rows under another encoding.
+    #[must_use]
+    pub fn under(&self, encoding: &Arc<Encoding>) -> Self {
+        Self { encoding: encoding.clone(), ..self.clone() }
     }
 
     /// The number of rows.
@@ -99,17 +117,8 @@ impl View {
     /// The same rows in a table of their own, which is sparse or dense as asked.
     #[must_use]
     pub fn copied(&self, sparse: bool) -> Self {
-        let (rows, columns) = ((0..self.len()).map(|index| self.row(index)), self.table.columns());
-        let table = if sparse {
-            let mut cells = SparseRows::default();
-            rows.for_each(|row| cells.push_row(row.entries()));
-            Table::sparse(columns, cells)
-        } else {
-            let mut cells = Vec::with_capacity(self.len() * columns);
-            let mut scratch = vec![0.0; columns];
-            rows.for_each(|row| cells.extend_from_slice(row.dense(&mut scratch)));
-            Table::dense(self.len(), columns, cells)
-        };
+        let list = |index, entries: &mut Vec<_>| entries.extend(self.row(index).entries());
+        let table = Table::of_entries(self.len(), self.table.columns(), sparse, list);
         Self::whole(Arc::new(table), self.encoding.clone())
     }
 

@@ -42,6 +42,7 @@ impl Compare {
             *path = std::path::absolute(&path).map_err(|cause| Error::reading(path, cause))?;
         }
         let line_up = LineUp::new(&source, &dataset, self.seed)?;
+        line_up.notice.iter().for_each(|text| console::notice(text));
         line_up.left_out.iter().for_each(|text| console::notice(&format!("left out {text}")));
 
         let mut experiment = Experiment::parse(&line_up.text, Path::new(Folder::EXPERIMENT))?;

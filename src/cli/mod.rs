@@ -11,6 +11,7 @@ mod report;
 mod run;
 mod show;
 mod train;
+mod update;
 
 use std::process::ExitCode;
 
@@ -43,6 +44,8 @@ enum Command {
     Evaluate(models::Evaluate),
     /// Prints what a saved model has learned
     Show(show::Show),
+    /// Gives a saved model further rows to learn from, if its learner is incremental
+    Update(update::Update),
     /// Shows how a file is read: each column's type, role and values
     Inspect(inspect::Inspect),
     /// Lists the learners, or one learner's settings with their defaults
@@ -68,6 +71,7 @@ impl Command {
             Self::Predict(command) => command.run(),
             Self::Evaluate(command) => command.run(),
             Self::Show(command) => command.run(),
+            Self::Update(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Learners(command) => command.run(),
             Self::Devices => devices::run(),

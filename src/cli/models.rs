@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
 use super::compute::Compute;
 use super::console;
-use crate::base::{Error, Result, replace_file};
+use crate::base::{Error, Result, Table, replace_file};
 use crate::data::{Batches, Source};
 use crate::device::{Choice, Device};
 use crate::learners::Outputs;
@@ -47,6 +48,9 @@ pub struct Predict {
     /// Adds a column `p_CLASS` with each class's probability
     #[arg(long)]
     proba: bool,
+    /// Adds the stored cases behind each answer, for `knn` and `case_based`
+    #[arg(long)]
+    explain: bool,
     /// The CSV file to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -71,14 +75,23 @@ impl Predict {
         let outputs = Outputs::with_probabilities(self.proba);
         model.check_outputs(outputs)?;
 
-        let (classes, mut done) = (model.classes(), 0);
+        let (schema, mut done) = (model.schema(), 0);
+        let cases = |x: &Arc<Table>| {
+            if self.explain { model.precedents(x.clone()) } else { Ok(Vec::new()) }
+        };
+        // Every row has as many cases as a blank one.
+        let blank = Table::dense(1, schema.columns.len(), vec![f32::NAN; schema.columns.len()]);
+        let sample = cases(&blank.into()).map_err(|error| error.at("--explain"))?.concat();
+        let header = predictions::header(schema, outputs, &sample);
         let rows = (&mut batches).map(|batch| {
+            let x = Arc::new(batch?.x);
             Ok(predictions::rows(
-                classes,
-                &model.predict_part(batch?.x.into(), outputs, &mut done)?,
+                schema,
+                &model.predict_part(x.clone(), outputs, &mut done)?,
+                &cases(&x)?,
             ))
         });
-        let mut parts = std::iter::once(Ok(predictions::header(classes, outputs))).chain(rows);
+        let mut parts = std::iter::once(Ok(header)).chain(rows);
         match &output {
             Some(path) => replace_file(path, |file| {
                 parts.try_for_each(|part: Result<Vec<u8>>| {

@@ -40,7 +40,7 @@ impl Show {
         let model = TrainedModel::load(&self.model)?;
         let mut sections = model.explain();
         let mut diagram = sections.iter_mut().find_map(|section| match &mut section.body {
-            Body::Tree(diagram) => Some(diagram),
+            Body::Tree(diagram) if section.title == "Tree" => Some(diagram),
             _ => None,
         });
         if let (Some(diagram), Some(depth)) = (&mut diagram, self.depth) {

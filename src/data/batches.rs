@@ -11,8 +11,8 @@ use super::roles::{Names, check_usable};
 use super::scan::{Declared, Parse, Plan, Reader, Remark, Rows};
 use super::spelling::{Notation, listed, quoted};
 use super::target::{Categories, dropped_notice, numbers, present, weights};
-use super::{ColumnKind, Outcome, Schema, Source, limits};
-use crate::base::{Error, Result, Table, Target, Task, counted};
+use super::{ColumnKind, Labelled, Outcome, Schema, Source, limits};
+use crate::base::{Error, Result, Table, Target, Task, View, counted};
 
 /// Some consecutive rows of a file.
 #[derive(Debug)]
@@ -38,11 +38,48 @@ impl Batches {
     /// With `with_target`, rows that have no target are left out. Without it, every row is kept.
     pub fn open(source: &Source, schema: &Schema, with_target: bool) -> Result<Self> {
         check_settled_keys(source, schema)?;
-        let mut origin = Origin::once(source)?;
+        Self::from_origin(Origin::once(source)?, source, schema, with_target)
+    }
+
+    /// Opens a file of rows to learn from. New categories and classes join the schema.
+    pub fn growing(source: &Source, schema: &Schema) -> Result<Self> {
+        check_settled_keys(source, schema)?;
+        Self::after(Origin::once(source)?, source, schema, 0)
+    }
+
+    /// [`Batches::growing`], but without the file's first `rows` rows.
+    pub(super) fn after(
+        origin: Origin,
+        source: &Source,
+        schema: &Schema,
+        rows: usize,
+    ) -> Result<Self> {
+        let mut batches = Self::from_origin(origin, source, schema, true)?;
+        (batches.file.grown, batches.file.skipped) = (Some(Arc::new(schema.clone())), rows);
+        Ok(batches)
+    }
+
+    fn from_origin(
+        mut origin: Origin,
+        source: &Source,
+        schema: &Schema,
+        with_target: bool,
+    ) -> Result<Self> {
         let file = (origin.open(Some(schema)))
             .and_then(|reader| Matched::new(reader, source, schema, with_target, None))
             .map_err(|error| origin.blame(error))?;
         Ok(Self { origin, file, has_failed: false })
+    }
+
+    /// Of [growing](Batches::growing) batches: the next one, or else all the rest in one, and the
+    /// schema that has its categories and classes. Rows are numbered from the start of the file.
+    pub fn next_labelled(&mut self, all: bool) -> Result<Option<(Arc<Schema>, Labelled)>> {
+        self.file.labelled(all).map_err(|error| self.origin.blame(error))
+    }
+
+    /// How many of the file's data rows have been read.
+    pub fn rows_read(&self) -> usize {
+        self.file.read
     }
 
     /// The schema's classes, then any others met so far.
@@ -100,6 +137,11 @@ pub(super) struct Matched<'a> {
     remarks: BTreeMap<Remark, u64>,
     /// The line of the last row so far.
     last_line: u64,
+    /// The schema with the levels and classes met so far, if new ones are to be learned.
+    grown: Option<Arc<Schema>>,
+    read: usize,
+    /// How many rows at the start are already known.
+    skipped: usize,
 }
 
 impl<'a> Matched<'a> {
@@ -171,6 +213,9 @@ impl<'a> Matched<'a> {
             dropped: 0,
             remarks: BTreeMap::new(),
             last_line: 0,
+            grown: None,
+            read: 0,
+            skipped: 0,
         })
     }
 
@@ -182,6 +227,41 @@ impl<'a> Matched<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn labelled(&mut self, all: bool) -> Result<Option<(Arc<Schema>, Labelled)>> {
+        loop {
+            let (reader, plan, first) = (&mut self.reader, self.plan.clone(), self.read);
+            let rows = match all {
+                true => Some(Rows::all(reader, plan)?).filter(|rows| rows.count > 0),
+                false => Rows::batch(reader, plan)?,
+            };
+            let Some(rows) = rows else { return Ok(None) };
+            let (Batch { x, y, weights }, kept) = self.finish(rows)?;
+            let numbers = kept.unwrap_or_else(|| (0..x.rows() as u32).collect());
+            let known = numbers.partition_point(|&row| first + (row as usize) < self.skipped);
+            let (Some(y), Some(schema), true) = (y, &mut self.grown, known < x.rows()) else {
+                continue;
+            };
+            if schema.classes() < self.classes.len()
+                && let Outcome::Classes { names, .. } = &mut Arc::make_mut(schema).outcome
+            {
+                names.clone_from(&self.classes);
+            }
+            let (fresh, mut x) = (Vec::from_iter(known as u32..x.rows() as u32), View::from(x));
+            if known > 0 {
+                x = x.select(known..x.len()).copied(x.table.is_sparse());
+            }
+            let numbers = numbers[known..].iter().map(|&row| row.saturating_add(first as u32));
+            let rows = Labelled {
+                x: x.table,
+                y: y.select(&fresh),
+                weights: weights.map(|all| all[known..].into()),
+                groups: None,
+                source_rows: Some(numbers.collect()),
+            };
+            return Ok(Some((schema.clone(), rows)));
+        }
     }
 
     /// All remaining rows, and which of them had a target unless all did.
@@ -209,18 +289,26 @@ impl<'a> Matched<'a> {
             self.weight.map_or(Ok(None), |field| weights(&rows, field, kept.as_deref()))?;
         let x = rows.take_table(kept.as_deref(), &Vec::from_iter(0..self.plan.width));
         self.dropped += rows.count - x.rows();
+        self.read += rows.count;
         Ok((Batch { x, y, weights }, kept))
     }
 
     fn find_levels(&mut self, rows: &Rows) -> Vec<(usize, Vec<f32>)> {
         let mut levels = Vec::new();
-        for (column, finder) in &self.nominal {
+        for (column, finder) in &mut self.nominal {
             let field = self.plan.fields[*column] as usize;
             let words = rows.words(field).expect("nominal columns are read as words");
             let of_word = words.iter().map(|(word, seen)| match finder.find(word) {
                 _ if self.plan.is_missing(word) => f32::NAN,
                 Found::Level(level) => level as f32,
                 Found::Missing => f32::NAN,
+                Found::Unseen
+                    if let Some(schema) = &mut self.grown
+                        && let Some(level) = add_level(schema, *column, word) =>
+                {
+                    finder.insert(word, level);
+                    level as f32
+                }
                 Found::Unseen => {
                     self.unseen.entry(field).or_insert_with(|| (0, word.to_owned())).0 +=
                         seen.count;
@@ -270,13 +358,30 @@ impl<'a> Matched<'a> {
         }));
         if self.classes.len() > self.trained_classes {
             let new = listed(&self.classes[self.trained_classes..]);
-            notices.push(format!(
-                "These classes were not in training, so no model predicts them: {new}."
-            ));
+            notices.push(match self.grown {
+                Some(_) => format!("These classes are new: {new}."),
+                None => {
+                    format!("These classes were not in training, so no model predicts them: {new}.")
+                }
+            });
         }
         notices.extend(dropped_notice(self.dropped));
         notices
     }
+}
+
+/// Gives a nominal column one more level, unless it has so many that an endless file could fill
+/// the memory with them.
+fn add_level(schema: &mut Arc<Schema>, column: usize, word: &str) -> Option<u32> {
+    match &schema.columns[column].kind {
+        ColumnKind::Nominal(levels) if levels.len() < limits::LEARNED_LEVELS => {}
+        _ => return None,
+    }
+    let ColumnKind::Nominal(levels) = &mut Arc::make_mut(schema).columns[column].kind else {
+        return None;
+    };
+    levels.push(word.into());
+    Some(levels.len() as u32 - 1)
 }
 
 /// The plan for `wanted`, which are the schema's columns and then the fields beside them.

@@ -92,6 +92,30 @@ pub fn fit_encoding(
     encoding
 }
 
+/// `old`, made to cover further rows, on which `new` was fitted. Each feature that `old` gives stays
+/// as it is, and new levels get the next indicators.
+pub fn extend_encoding(old: &Encoding, mut new: Encoding) -> Encoding {
+    for column in (0..old.scale.len()).filter(|&column| old.scale[column] != 0.0) {
+        let moved = (f64::from(new.fill[column]) - f64::from(old.fill[column])).abs();
+        new.reach[column] = old.reach[column].max(new.reach[column] + moved);
+        (new.fill[column], new.shift[column]) = (old.fill[column], old.shift[column]);
+        new.scale[column] = old.scale[column];
+    }
+    for Indicators { column, of_level, count } in &mut new.nominal {
+        let Ok(place) = old.nominal.binary_search_by_key(column, |it| it.column) else { continue };
+        let known = &old.nominal[place];
+        *count = known.count;
+        for (level, indicator) in of_level.iter_mut().enumerate() {
+            match known.of(level as f32) {
+                Indicators::NONE if *indicator == Indicators::NONE => {}
+                Indicators::NONE => (*indicator, *count) = (*count as u32, *count + 1),
+                own => *indicator = own,
+            }
+        }
+    }
+    new
+}
+
 fn inverse(spread: f64) -> f64 {
     if spread > 0.0 { 1.0 / spread } else { 0.0 }
 }

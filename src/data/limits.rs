@@ -12,6 +12,8 @@ pub(super) const IMAGE_SIDE: u32 = 10_000;
 pub(super) const CLASSES: usize = 100_000;
 /// The different values that a nominal column may have, and their total length.
 pub(super) const LEVELS: usize = 1 << 20;
+/// Past this many, a column of an existing model takes no new ones.
+pub(super) const LEARNED_LEVELS: usize = 1 << 16;
 pub(super) const LEVEL_BYTES: usize = 64 << 20;
 /// Squares and sums of numbers this large still fit in f64.
 pub(super) const MAGNITUDE: f64 = 1e100;

@@ -6,9 +6,10 @@ use super::batches::Matched;
 use super::columns::Inputs;
 use super::formats::Origin;
 use super::leaks::find_leaks;
+use super::scan::{Plan, Reader, Rows};
 use super::survey::Survey;
 use super::target::{Outcomes, memberships, weights};
-use super::{Dataset, Labelled, Outcome, Reading, Schema, Source};
+use super::{Batches, Dataset, Labelled, Outcome, Reading, Schema, Source};
 use crate::base::{Error, Result, Table, Target, Task};
 
 /// Reads a data set.
@@ -24,6 +25,37 @@ pub fn load(source: &Source, hint: Option<Task>, seed: u64) -> Result<Dataset> {
         add_test_rows(&mut dataset, source)?;
     }
     Ok(dataset)
+}
+
+/// Reads only the start of a long file, which settles what its columns mean. Unless that was all
+/// of it, the other rows come as batches whose schema grows.
+pub fn load_start(
+    source: &Source,
+    hint: Option<Task>,
+    seed: u64,
+) -> Result<(Dataset, Option<Batches>)> {
+    let mut origin = Origin::rereadable(source, hint, seed)?;
+    let (mut batches, mut is_all) = (4, false);
+    loop {
+        let read = |reader: &mut Reader, plan: Arc<Plan>| {
+            let rows = Rows::leading(reader, plan.clone(), batches)?;
+            is_all = reader.peek_chunk(&plan)?.is_none();
+            Ok(rows)
+        };
+        let survey = Survey::of_rows(source, || origin.open(None), read);
+        let survey = survey.map_err(|error| origin.blame(error))?;
+        let rows = survey.rows.count;
+        // A file that is sorted by class must be read up to its second one.
+        let has_one_class = (survey.roles.target.and_then(|field| survey.rows.words(field)))
+            .is_some_and(|words| words.len() < 2);
+        if has_one_class && !is_all {
+            batches *= 2;
+            continue;
+        }
+        let start = assemble(survey, source, hint).map_err(|error| origin.blame(error))?;
+        let rest = (!is_all).then(|| Batches::after(origin, source, &start.schema, rows));
+        return Ok((start, rest.transpose()?));
+    }
 }
 
 pub(super) fn assemble(mut survey: Survey, source: &Source, hint: Option<Task>) -> Result<Dataset> {
@@ -95,6 +127,7 @@ fn reading(survey: &Survey, source: &Source, used: &[usize]) -> Reading {
         groups_digits: survey.locale.groups_digits(),
         date_order: survey.locale.date_order(),
         missing: source.missing.clone(),
+        derived_from: None,
     }
 }
 

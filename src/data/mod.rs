@@ -6,6 +6,7 @@
 
 mod arrays;
 mod batches;
+mod cell_words;
 mod column_runs;
 mod columns;
 mod dataset;
@@ -31,9 +32,9 @@ mod units;
 pub use arrays::Float;
 pub use batches::{Batch, Batches};
 pub use dataset::{Dataset, Labelled};
-pub use encode::{Scale, fit_encoding};
+pub use encode::{Scale, extend_encoding, fit_encoding};
 pub use inspect::{ColumnSummary, ColumnType, Inspection, Range, Role, inspect};
-pub use load::load;
+pub use load::{load, load_start};
 pub use schema::{Column, ColumnKind, ImageShape, Outcome, Reading, Schema, Units};
 pub use source::{DateOrder, Format, Generate, Source};
 pub use spelling::format_date;

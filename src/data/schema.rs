@@ -1,8 +1,11 @@
 //! What a table's columns mean. A saved model keeps this, to read new rows as it read the old.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::DateOrder;
+use crate::base::Task;
 
 /// The input columns of a data set, and its target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,34 @@ pub struct Schema {
     pub outcome: Outcome,
     /// How the training file was laid out and spelled.
     pub reading: Reading,
+}
+
+impl Schema {
+    /// How many classes the target has. A number has none.
+    pub fn classes(&self) -> usize {
+        match &self.outcome {
+            Outcome::Classes { names, .. } => names.len(),
+            Outcome::Values => 0,
+        }
+    }
+
+    /// The kind of target.
+    pub fn task(&self) -> Task {
+        if self.outcome == Outcome::Values { Task::Regression } else { Task::Classification }
+    }
+
+    /// The same target, from `columns` that were picked or made from its own.
+    pub fn derived(self: &Arc<Self>, columns: Vec<Column>) -> Arc<Self> {
+        let reading = Reading { derived_from: Some(self.clone()), ..Reading::default() };
+        let (target, outcome) = (self.target.clone(), self.outcome.clone());
+        Arc::new(Self { columns, image: None, target, outcome, reading })
+    }
+
+    /// The names of its columns, and of those that it was derived from.
+    pub fn known_names(&self) -> impl Iterator<Item = &str> {
+        let lineage = std::iter::successors(Some(self), |it| it.reading.derived_from.as_deref());
+        lineage.flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
+    }
 }
 
 /// What a training file settled, for later files that leave it open.
@@ -40,6 +71,9 @@ pub struct Reading {
     pub(super) date_order: Option<DateOrder>,
     /// The user's own spellings of a missing value.
     pub(super) missing: Vec<String>,
+    /// Set for columns that come from another schema's, and not from a file.
+    #[serde(skip)]
+    pub(super) derived_from: Option<Arc<Schema>>,
 }
 
 /// One input column.

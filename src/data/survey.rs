@@ -30,7 +30,16 @@ pub(super) struct Survey {
 
 impl Survey {
     /// `open` starts the file again each time that it is called.
-    pub fn new<'a>(source: &Source, mut open: impl FnMut() -> Result<Reader<'a>>) -> Result<Self> {
+    pub fn new<'a>(source: &Source, open: impl FnMut() -> Result<Reader<'a>>) -> Result<Self> {
+        Self::of_rows(source, open, Rows::all)
+    }
+
+    /// The same for only the rows that `read` takes.
+    pub fn of_rows<'a>(
+        source: &Source,
+        mut open: impl FnMut() -> Result<Reader<'a>>,
+        mut read: impl FnMut(&mut Reader<'a>, Arc<Plan>) -> Result<Rows>,
+    ) -> Result<Self> {
         let mut reader = open()?;
         let layout = Arc::new(reader.layout.clone());
         let mut guesses = Guesses {
@@ -48,7 +57,7 @@ impl Survey {
         guesses.revise(&sample, false)?;
         drop(sample);
         loop {
-            let rows = Rows::all(&mut reader, guesses.plan())?;
+            let rows = read(&mut reader, guesses.plan())?;
             if !guesses.revise(&rows, true)? {
                 let Guesses { roles, locale, target_parse, .. } = guesses;
                 return Ok(Self { roles, rows, locale, target_parse });

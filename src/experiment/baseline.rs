@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 
 use super::scoring::Layout;
 use crate::base::{Prediction, Target, random};
-use crate::data::Labelled;
+use crate::data::{Dataset, Labelled, Outcome};
 use crate::learners::Outputs;
 use crate::metrics::Metric;
 use crate::pipeline::class_totals;
@@ -84,4 +84,22 @@ pub(super) fn blind_guesses(layout: &Layout, usual: &Prediction, seed: u64) -> V
         }
         _ => Vec::new(),
     }
+}
+
+/// If some class has under a quarter of an even share of the weight, a model that never predicts it
+/// loses little accuracy. This then says that `metric` ranks instead.
+pub(super) fn rare_class_notice(data: &Dataset, metric: Metric) -> Option<String> {
+    let Outcome::Classes { names, .. } = &data.schema.outcome else { return None };
+    let totals = class_totals(&data.rows, &Vec::from_iter(0..data.rows.y.rows() as u32));
+    let present = || names.iter().zip(&totals).filter(|(_, total)| **total > 0.0);
+    let (name, least) = present().min_by(|a, b| a.1.total_cmp(b.1))?;
+    let share = least / totals.iter().sum::<f64>();
+    (4.0 * share * (present().count() as f64) < 1.0).then(|| {
+        let percent = 100.0 * share;
+        let digits = (1.0 - percent.log10().floor()).max(0.0) as usize;
+        format!(
+            "the class {name:?} is rare ({percent:.digits$}% of the rows), so models are ranked by \
+             {metric}, which always saying the commonest class cannot win"
+        )
+    })
 }

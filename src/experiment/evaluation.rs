@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::split::{Folds, Population};
-use crate::base::{Result, picked, random};
+use crate::base::split::{Folds, Population, groups_among};
+use crate::base::{Result, random};
 use crate::data::Labelled;
 use crate::metrics::Metric;
 use crate::pipeline::keys::Fault;
@@ -160,11 +160,7 @@ impl Evaluation {
 
     /// The folds that tuning makes of the ascending `rows` of `data`, which number them from zero.
     pub(super) fn inner_split(&self, data: &Labelled, rows: &[u32], seed: u64) -> Result<Folds> {
-        // A bootstrap sample's copies of a row must stay together, as a group's rows do.
-        let groups = match &data.groups {
-            Some(groups) => Some(picked(groups, rows)),
-            None => rows.windows(2).any(|pair| pair[0] == pair[1]).then(|| rows.to_vec()),
-        };
+        let groups = groups_among(data.groups.as_deref(), rows);
         let population = Population { y: &data.y.select(rows), groups: groups.as_deref() };
         let at_most = |most: usize, least: usize| self.inner_folds().min(most).max(least);
         match population.most_folds() {

@@ -14,7 +14,7 @@ use crate::base::split::Folds;
 use crate::base::{Error, Prediction, Result, Table, Target, View, lock, picked};
 use crate::data::Dataset;
 use crate::device::Device;
-use crate::learners::{AnyLearner, Context, Fitted, Fold, Outputs};
+use crate::learners::{Context, Examples, Fitted, Fold, Outputs};
 use crate::pipeline::Recipe;
 use crate::solvers::{LossCurve, Watcher};
 
@@ -52,8 +52,7 @@ pub(super) fn share_work<'a>(
 ) -> Vec<Vec<usize>> {
     let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
     for (index, recipe) in recipes {
-        let (learner, preparation) = (&recipe.learner, recipe.effective_preparation());
-        let key = learner.share_key().map(|key| (learner.name(), format!("{preparation:?}"), key));
+        let key = recipe.share_key();
         let place = key.map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len()));
         if place == groups.len() {
             groups.push(Vec::new());
@@ -146,18 +145,15 @@ impl Fitter<'_> {
         (ANSWER_BYTES / (rows * answer_bytes(&self.dataset.rows.y, self.outputs))).max(1)
     }
 
-    /// The rows of `split` as a learner takes them.
-    fn fold(&self, recipe: &Recipe, split: &Split<'_>, device: &Device) -> Result<Fold> {
+    /// The rows of `split` as a recipe takes them.
+    fn fold(&self, split: &Split<'_>, device: &Device) -> Fold {
         let Dataset { schema, rows, .. } = self.dataset;
-        let train = recipe.effective_preparation().examples(schema, rows, split.train())?;
-        let test = View {
-            table: self.tested.clone(),
-            rows: split.test(),
-            encoding: train.x.encoding.clone(),
-        };
-        let context =
-            Context { device: device.clone(), seed: split.seed, watcher: self.watcher.clone() };
-        Ok(Fold { context, train, test })
+        let (device, watcher) = (device.clone(), self.watcher.clone());
+        Fold {
+            context: Context { device, seed: split.seed, watcher },
+            train: Examples::of(schema, rows, split.train()),
+            test: View::unencoded(self.tested.clone(), split.test()),
+        }
     }
 
     /// Refuses a prediction that could not be scored.
@@ -202,26 +198,13 @@ impl Sweep<'_> {
         fitter.device.stop().check()?;
         let (start, stop) = (Instant::now(), fitter.device.stop().within(fitter.limit));
         let device = fitter.device.for_job().until(&stop);
-        let prepare = |&split: &usize| {
-            fitter
-                .fold(recipes[members[0]], &splits[split], &device)
-                .map_err(|error| (split, error))
-        };
         let folds: Vec<Fold> =
-            match wave.par_iter().map(prepare).collect::<Vec<_>>().into_iter().collect() {
-                Ok(folds) => folds,
-                Err((split, error)) => {
-                    let failed = |&member: &usize| (member, Err(error.clone().into()));
-                    return deliver(split, members.iter().map(failed).collect())
-                        .map(|()| Vec::new());
-                }
-            };
+            wave.par_iter().map(|&it| fitter.fold(&splits[it], &device)).collect();
         let preparing = start.elapsed().as_secs_f64() / (members.len() * wave.len()) as f64;
 
-        let learners: Vec<&dyn AnyLearner> =
-            members.iter().map(|&it| &*recipes[it].learner).collect();
+        let recipes: Vec<&Recipe> = members.iter().map(|&it| recipes[it]).collect();
         // A run that resumed half-way along a chain of warm starts would end elsewhere.
-        let is_chained = learners.iter().any(|learner| learner.solver_tolerance() > 0.0);
+        let is_chained = recipes.iter().any(|it| it.learner.solver_tolerance() > 0.0);
         let tally = |_| Tally {
             is_answered: vec![false; members.len()],
             unanswered: members.len(),
@@ -257,7 +240,7 @@ impl Sweep<'_> {
         };
         stop.renew();
         // A defect in one learner must not cost the user the other models' hours.
-        let sweep = || learners[0].sweep(&learners, &folds, fitter.outputs, &sink);
+        let sweep = || Recipe::sweep_all(&recipes, &folds, fitter.outputs, &sink);
         let has_time_run_out =
             catch_unwind(AssertUnwindSafe(sweep)).is_ok() && fitter.limit.is_some();
         undelivered.into_inner().map_or(Ok(()), Err)?;
@@ -272,7 +255,8 @@ impl Sweep<'_> {
                 if has_time_run_out {
                     late.push((split, member));
                 } else {
-                    let message = format!("{} stopped on an internal error", learners[0].name());
+                    let message =
+                        format!("{} stopped on an internal error", recipes[0].learner.name());
                     held.push((member, Err(Error::failed(message).into())));
                 }
             }

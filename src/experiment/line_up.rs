@@ -4,15 +4,19 @@
 
 use std::fmt::Write;
 
+use super::baseline::rare_class_notice;
 use crate::base::Cells;
 use crate::base::split::Population;
 use crate::base::{Error, Result, Target};
 use crate::data::{ColumnKind, Dataset, Source};
+use crate::metrics::Metric;
 
 /// Up to this many rows, a wider search and calibrated probabilities take only moments.
 const SMALL_ROWS: usize = 2000;
 /// A kernel machine's time grows with the square of the rows.
 const MOST_KERNEL_ROWS: usize = 12_000;
+/// A stack fits each member six times, and calibrates each of its SVMs.
+const MOST_STACKED_ROWS: usize = 5000;
 const MOST_NEIGHBOUR_ROWS: usize = 200_000;
 /// Boosting grows a tree for each class, and an SVM solves a problem for each pair.
 const MOST_CLASSES: usize = 50;
@@ -26,6 +30,8 @@ pub struct LineUp {
     pub text: String,
     /// Each learner that it leaves out for this data, with the reason.
     pub left_out: Vec<String>,
+    /// Why it does not rank by accuracy, if a class is rare.
+    pub notice: Option<String>,
 }
 
 impl LineUp {
@@ -33,14 +39,17 @@ impl LineUp {
     pub fn new(source: &Source, data: &Dataset, seed: u64) -> Result<Self> {
         let source = Source { task: Some(data.rows.y.task()), ..source.clone() };
         let source = toml::to_string(&source).map_err(Error::input)?;
-        let mut line_up = Self { text: String::new(), left_out: Vec::new() };
+        let ranker =
+            if data.rows.y.classes() == 2 { Metric::Auc } else { Metric::BalancedAccuracy };
+        let notice = rare_class_notice(data, ranker);
+        let mut line_up = Self { text: String::new(), left_out: Vec::new(), notice };
         line_up.add_models(data);
         let notes: String =
             line_up.left_out.iter().map(|it| format!("# Left out {it}.\n")).collect();
         line_up.text = format!(
             "# Written by `bakeoff compare`. Copy it, edit it, and give it to `bakeoff run`.\n{notes}\n\
              seed = {seed}\n\n[[data]]\n{source}\n[evaluation]\n{}{}",
-            evaluation(data),
+            evaluation(data, line_up.notice.is_some()),
             line_up.text
         );
         Ok(line_up)
@@ -102,7 +111,11 @@ impl LineUp {
             "learning_rate = 0.05\ngrid = { max_leaves = [4, 16], rounds = [25, 50, 100, 200, 400] }",
             "grid = { max_leaves = [8, 32], rounds = [50, 100, 200, 400] }",
         );
-        self.add("gradient_boosting", boosting, too_wide.or(too_many_classes).or(of_pixels));
+        self.add(
+            "gradient_boosting",
+            boosting,
+            too_wide.clone().or(too_many_classes.clone()).or(of_pixels),
+        );
         self.add("mlp", sized("", "epochs = 40\npatience = 5"), None);
         if is_image {
             self.add(
@@ -111,6 +124,14 @@ impl LineUp {
                 None,
             );
         }
+        let linear = if classes == 0 { "\"linear\"" } else { "\"logistic\", \"naive_bayes\"" };
+        let members =
+            format!("members = [{{ learner = \"forest\", trees = 200 }}, \"svm\", {linear}]");
+        self.add(
+            "stacking",
+            &members,
+            too_long(MOST_STACKED_ROWS).or(too_wide).or(too_many_classes),
+        );
     }
 
     fn add(&mut self, learner: &str, settings: &str, reason_against: Option<String>) {
@@ -131,7 +152,7 @@ fn are_counts(data: &Dataset) -> bool {
 }
 
 /// Few rows need repeats to settle a score, and many need no more than one split.
-fn evaluation(data: &Dataset) -> String {
+fn evaluation(data: &Dataset, has_rare_class: bool) -> String {
     const MOST_CROSS_VALIDATED_CELLS: usize = 10_000_000;
     let rows = &data.rows;
     let most_folds = Population { y: &rows.y, groups: rows.groups.as_deref() }.most_folds();
@@ -153,6 +174,9 @@ fn evaluation(data: &Dataset) -> String {
         }
         Target::Classes { .. } => vec!["accuracy", "balanced_accuracy"],
     };
+    if has_rare_class {
+        metrics.sort_by_key(|&metric| metric != "balanced_accuracy");
+    }
     metrics.extend((metrics.contains(&"auc") && rows.y.rows() <= SMALL_ROWS).then_some("log_loss"));
     format!("{split}\nmetrics = {metrics:?}\n")
 }

@@ -102,13 +102,12 @@ impl ModelTable {
         let candidates: Vec<Candidate> =
             search::grid(&grid.space()).map(candidate).collect::<Result<_, Fault>>()?;
 
-        let mut idle: Vec<_> =
-            candidates.iter().map(|it| it.recipe.learner.idle_setting()).collect();
+        let mut idle: Vec<_> = candidates.iter().map(|it| it.recipe.idle_setting()).collect();
         for (index, axis) in tuned.0.iter().enumerate() {
             let mut point = tuned_start.clone();
             for choice in 1..axis.values.len() {
                 point[index] = choice;
-                idle.push(recipe(&grid_start, &point)?.learner.idle_setting());
+                idle.push(recipe(&grid_start, &point)?.idle_setting());
             }
         }
         if let Some(first) = &idle[0]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::baseline::rare_class_notice;
 use super::fitter::share_work;
 use super::{Candidate, DataSummary, Experiment, predictions};
 use crate::base::split::{Folds, Population};
@@ -168,7 +169,12 @@ impl<'a> Plan<'a> {
     ) -> Result<Vec<Metric>> {
         let (task, target) = (data.rows.y.task(), &data.schema.target);
         let Some(chosen) = &self.experiment.evaluation.metrics else {
-            return Ok(Metric::defaults(task));
+            let mut metrics = Metric::defaults(task);
+            if let Some(notice) = rare_class_notice(data, Metric::BalancedAccuracy) {
+                metrics.sort_by_key(|&metric| metric != Metric::BalancedAccuracy);
+                notices.push(notice);
+            }
+            return Ok(metrics);
         };
         let (suited, unsuited): (Vec<Metric>, _) = chosen.iter().partition(|it| it.task() == task);
         if suited.is_empty() {

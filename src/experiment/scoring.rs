@@ -4,8 +4,6 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, s};
-
 use super::Spread;
 use super::fitter::Split;
 use crate::base::{Prediction, Target, picked};
@@ -100,32 +98,12 @@ impl Layout {
 
     /// Room for one candidate's predictions.
     pub fn blank(&self) -> Prediction {
-        let rows = self.rows.len();
-        match self.truth.y {
-            Target::Classes { count, .. } => Prediction::Classes {
-                labels: vec![0; rows],
-                probabilities: self.outputs().probabilities.then(|| Array2::zeros((rows, count))),
-            },
-            Target::Values(_) => Prediction::Values(vec![0.0; rows]),
-        }
+        Prediction::blank(self.rows.len(), self.truth.y.classes(), self.outputs().probabilities)
     }
 
     /// Copies the predictions for the `slot`th fold to their place among `all`.
     pub fn fill(&self, all: &mut Prediction, slot: usize, part: &Prediction) {
-        let span = self.slots[slot].span.clone();
-        match (all, part) {
-            (Prediction::Values(all), Prediction::Values(part)) => all[span].copy_from_slice(part),
-            (
-                Prediction::Classes { labels: all, probabilities: room },
-                Prediction::Classes { labels, probabilities },
-            ) => {
-                all[span.clone()].copy_from_slice(labels);
-                if let (Some(all), Some(part)) = (room, probabilities) {
-                    all.slice_mut(s![span, ..]).assign(part);
-                }
-            }
-            _ => panic!("the prediction is of another task than the truth"),
-        }
+        all.place(self.slots[slot].span.clone(), part);
     }
 
     /// Each metric on each fold.

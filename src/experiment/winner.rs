@@ -6,10 +6,10 @@ use super::fitter::Fitter;
 use super::store::Key;
 use super::tuning::Tuner;
 use super::{Candidate, DataSummary, Experiment, Folder, Summary};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, unknown};
 use crate::data::{self, Dataset, Source};
 use crate::learners::{Context, Outputs};
-use crate::pipeline::{TrainedModel, keys};
+use crate::pipeline::TrainedModel;
 
 /// One candidate of a results folder, with its data set.
 #[derive(Debug)]
@@ -34,9 +34,9 @@ impl Winner {
         let experiment = Experiment::read(&folder.join(Folder::RESOLVED))?;
         let names = || sets.iter().map(|set| set.name.as_str());
         let index = match data {
-            Some(name) => names()
-                .position(|it| it == name)
-                .ok_or_else(|| keys::unknown("data set", name, names())),
+            Some(name) => {
+                names().position(|it| it == name).ok_or_else(|| unknown("data set", name, names()))
+            }
             None if sets.len() == 1 => Ok(0),
             None => Err(format!(
                 "choose a data set with --data: {}",
@@ -50,9 +50,7 @@ impl Winner {
         let best =
             ranking.find(|it| model.is_none_or(|name| it.model == name)).ok_or_else(|| {
                 Error::input(match model {
-                    Some(name) if labels().all(|it| it != name) => {
-                        keys::unknown("model", name, labels())
-                    }
+                    Some(name) if labels().all(|it| it != name) => unknown("model", name, labels()),
                     Some(name) => format!("{name} has no score on {}", summary.name),
                     None => format!("no model has a score on {}", summary.name),
                 })

@@ -4,14 +4,15 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Instant;
 
+use rand::RngExt;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Member, Section};
-use crate::base::{Archive, Encoding, Prediction, Result, Target, Task, View, picked};
-use crate::data::Schema;
+use super::{Examples, Member, Section};
+use crate::base::{Archive, Encoding, Error, Prediction, Result, Task, View, random};
+use crate::data::{Scale, Schema};
 use crate::device::Device;
 use crate::metrics::Metric;
 use crate::solvers::{LossCurve, Watcher};
@@ -32,38 +33,11 @@ impl Context {
     pub fn new(device: Device, seed: u64) -> Self {
         Self { device, seed, watcher: Watcher::default() }
     }
-}
 
-/// Training rows. `y`, `weights` and `groups` follow the order of `x`.
-#[derive(Clone, Debug)]
-pub struct Examples {
-    /// What the columns mean.
-    pub schema: Arc<Schema>,
-    /// The inputs, dense or sparse, under an encoding fitted on these rows. Never empty.
-    pub x: View,
-    /// The outcomes.
-    pub y: Target,
-    /// Positive weights, with class weights multiplied in. Rows of no weight are left out.
-    pub weights: Option<Arc<[f64]>>,
-    /// Groups that an inner split must keep whole.
-    pub groups: Option<Arc<[u32]>>,
-    /// Whether a learner that minds a numeric target's units should standardise it.
-    pub scale_target: bool,
-}
-
-impl Examples {
-    /// The examples at ascending `indices`. The copies of a row form a group, unless it has one.
+    /// The context of one of the fits within this one, with a seed of its own.
     #[must_use]
-    pub fn select(&self, indices: &[u32]) -> Self {
-        let has_copies = indices.windows(2).any(|pair| pair[0] == pair[1]);
-        Self {
-            x: self.x.select(indices.iter().map(|&index| index as usize)),
-            y: self.y.select(indices),
-            weights: self.weights.as_ref().map(|all| picked(all, indices)),
-            groups: (self.groups.as_ref().map(|all| picked(all, indices)))
-                .or_else(|| has_copies.then(|| indices.into())),
-            ..self.clone()
-        }
+    pub fn within(&self, purpose: &str, index: usize) -> Self {
+        Self { seed: random::stream(self.seed, purpose, index as u64).random(), ..self.clone() }
     }
 }
 
@@ -100,6 +74,14 @@ impl Outputs {
     /// Probabilities, or nothing more.
     pub const fn with_probabilities(probabilities: bool) -> Self {
         Self { probabilities, ranks_only: false }
+    }
+
+    /// `prediction` without any probabilities that were not asked for.
+    pub fn only(self, mut prediction: Prediction) -> Prediction {
+        if let Prediction::Classes { probabilities, .. } = &mut prediction {
+            probabilities.take_if(|_| !self.probabilities);
+        }
+        prediction
     }
 
     /// The least that these metrics can be computed from.
@@ -163,6 +145,37 @@ pub struct BadSetting {
     pub message: String,
 }
 
+/// How a model takes further rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Updating {
+    /// All at once.
+    Whole,
+    /// In batches of any size, with the same result and in bounded memory.
+    Streaming,
+}
+
+/// What further rows did to a model.
+#[derive(Clone, Debug)]
+pub struct Updated {
+    /// The encoding under which the model now takes rows.
+    pub encoding: Arc<Encoding>,
+    /// What became of the rows, as in `(3, "stored")`.
+    pub counts: Vec<(usize, &'static str)>,
+}
+
+/// A stored row that has a say in an answer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Precedent {
+    /// Its place among all the rows that the model was given, from 1.
+    pub number: usize,
+    /// How far it is from the row that was asked about.
+    pub distance: f64,
+    /// Its number, or that of its class.
+    pub outcome: f64,
+    /// Its cells in the user's words, unless they are too many to read.
+    pub cells: Option<String>,
+}
+
 /// A learner's settings. The struct is also its TOML schema and, through its doc comments, its help.
 pub trait Learner:
     Clone + Debug + Default + Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static
@@ -188,8 +201,13 @@ pub trait Learner:
     /// Whether the columns' units change the model, so that `scale = "auto"` scales them.
     fn depends_on_units(&self) -> bool;
 
-    /// The channels of the image that its settings take a flat row for, which are scaled as one.
-    fn image_channels(&self) -> Option<usize> {
+    /// How `scale = "auto"` then scales them.
+    fn usual_scale(&self) -> Scale {
+        Scale::Auto
+    }
+
+    /// How its models take further rows, if they can.
+    fn updating(&self) -> Option<Updating> {
         None
     }
 
@@ -206,6 +224,11 @@ pub trait Learner:
 
     /// Fits a model. An error fails this candidate alone. Long loops poll [`Device::stop`].
     fn fit(&self, context: &Context, train: &Examples) -> Result<Self::Model>;
+
+    /// One model for each job, as separate fits would give. A learner may train them together.
+    fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Self::Model>> {
+        jobs.par_iter().with_max_len(1).map(|(context, train)| self.fit(context, train)).collect()
+    }
 
     /// Rebuilds the model that [`Model::save`] stored, refusing anything that it could not have.
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Self::Model>;
@@ -266,5 +289,16 @@ pub trait Model: Debug + Send + Sync + 'static {
     /// The losses epoch by epoch, for each phase of a fit that has epochs.
     fn curves(&self) -> Vec<LossCurve> {
         Vec::new()
+    }
+
+    /// For each row of `x`, the stored rows behind its answer, nearest first and equally many.
+    fn precedents(&self, _: &Device, _x: &View) -> Result<Vec<Vec<Precedent>>> {
+        Err(Error::input("only `knn` and `case_based` answer from cases that can be listed"))
+    }
+
+    /// Learns from `more` rows, if [`Learner::updating`] says that it can. Their schema may have
+    /// further levels and classes, and their encoding extends the model's own.
+    fn update(&mut self, _: &Context, _more: &Examples) -> Result<Updated> {
+        Err(Error::input("this model cannot be updated"))
     }
 }

@@ -3,8 +3,11 @@
 use std::any::Any;
 use std::fmt::Debug;
 
-use super::{BadSetting, Context, Examples, Fold, Learner, Loading, Model, Outputs, Sink};
+use super::{
+    BadSetting, Context, Examples, Fold, Learner, Loading, Model, Outputs, Sink, Updating,
+};
 use crate::base::{Archive, Result, Task};
+use crate::data::Scale;
 
 /// Any [`Learner`]. Each method is that trait's item of the same name.
 pub trait AnyLearner: Any + Debug + Send + Sync {
@@ -16,14 +19,18 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn settings(&self) -> toml::Table;
     /// See [`Learner::depends_on_units`].
     fn depends_on_units(&self) -> bool;
-    /// See [`Learner::image_channels`].
-    fn image_channels(&self) -> Option<usize>;
+    /// See [`Learner::usual_scale`].
+    fn usual_scale(&self) -> Scale;
+    /// See [`Learner::updating`].
+    fn updating(&self) -> Option<Updating>;
     /// See [`Learner::validate`].
     fn validate(&self) -> Result<(), BadSetting>;
     /// See [`Learner::idle_setting`].
     fn idle_setting(&self) -> Option<BadSetting>;
     /// See [`Learner::fit`].
     fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>>;
+    /// See [`Learner::fit_each`].
+    fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>>;
     /// See [`Learner::load`].
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>>;
     /// See [`Learner::solver_tolerance`].
@@ -53,8 +60,12 @@ impl<L: Learner> AnyLearner for L {
         Learner::depends_on_units(self)
     }
 
-    fn image_channels(&self) -> Option<usize> {
-        Learner::image_channels(self)
+    fn usual_scale(&self) -> Scale {
+        Learner::usual_scale(self)
+    }
+
+    fn updating(&self) -> Option<Updating> {
+        Learner::updating(self)
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
@@ -67,6 +78,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>> {
         Ok(Box::new(Learner::fit(self, context, train)?))
+    }
+
+    fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>> {
+        Learner::fit_each(self, jobs).into_iter().map(|model| Ok(Box::new(model?) as _)).collect()
     }
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>> {

@@ -62,6 +62,25 @@ impl Section {
             .then(|| Self { title: title.into(), body: Body::Table { headings, rows } })
     }
 
+    /// Rows of cells under `headings`.
+    pub fn table<'a>(
+        title: impl Into<String>,
+        headings: impl IntoIterator<Item = &'a str>,
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> Self {
+        let headings = headings.into_iter().map(String::from).collect();
+        Self {
+            title: title.into(),
+            body: Body::Table { headings, rows: rows.into_iter().collect() },
+        }
+    }
+
+    /// The same section, as a part of what is called `owner`.
+    #[must_use]
+    pub fn of(self, owner: &str) -> Self {
+        Self { title: format!("{owner} > {}", self.title), ..self }
+    }
+
     /// A list of named values.
     pub fn facts<'a>(title: &str, facts: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
         let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect();
@@ -72,6 +91,12 @@ impl Section {
 impl From<&str> for Cell {
     fn from(text: &str) -> Self {
         Self::Text(text.into())
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(text)
     }
 }
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::{Table, Value};
 
 use super::values::read_value;
-use super::{AnyLearner, Context, Examples, Loading, Model};
-use crate::base::{Archive, Error, Result};
+use super::{AnyLearner, BadSetting, Context, Examples, Fold, Loading, Model, Outputs, Sink};
+use crate::base::{Archive, Error, Result, Task};
 
 /// A learner with its own preparation, as an ensemble uses it.
 pub trait Blueprint: Debug + Send + Sync {
@@ -24,8 +24,19 @@ pub trait Blueprint: Debug + Send + Sync {
     /// be given the ensemble's rows as they are.
     fn only_scales(&self) -> bool;
 
-    /// Prepares `train` and fits it. The model keeps its own encoding, and saves it.
-    fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>>;
+    /// The tasks that both the learner and the preparation suit.
+    fn tasks(&self) -> &'static [Task];
+
+    /// Prepares each job's rows and fits them. A model keeps its own encoding, and saves it.
+    fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>>;
+
+    /// [`Blueprint::fit_each`] for one job.
+    fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>> {
+        self.fit_each(&[(context, train)]).remove(0)
+    }
+
+    /// Prepares, fits and predicts each fold, as candidate zero.
+    fn sweep(&self, folds: &[Fold], outputs: Outputs, sink: Sink<'_>);
 
     /// Rebuilds a model that [`Blueprint::fit`] made.
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>>;
@@ -52,6 +63,34 @@ impl Member {
     /// Gives it the blueprint that `table` describes.
     pub fn resolve(&mut self, table: Table, blueprint: Arc<dyn Blueprint>) {
         *self = Self { table, blueprint: Some(blueprint) };
+    }
+
+    /// Its `name`, or else its learner's.
+    pub fn name(&self) -> &str {
+        ["name", "learner"].iter().find_map(|&key| self.table.get(key)?.as_str()).unwrap_or("model")
+    }
+
+    /// The tasks that all of `members` fit.
+    pub fn common_tasks<'a>(members: impl IntoIterator<Item = &'a Self>) -> &'static [Task] {
+        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
+        all.map(|it| it.tasks()).fold(&[Task::Classification, Task::Regression], |common, own| {
+            match (common, own) {
+                ([_, _], other) | (other, [_, _]) => other,
+                _ if common == own => own,
+                _ => &[],
+            }
+        })
+    }
+
+    /// The loosest [`solver_tolerance`](super::Learner::solver_tolerance) among `members`.
+    pub fn tolerance<'a>(members: impl IntoIterator<Item = &'a Self>) -> f64 {
+        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
+        all.map(|it| it.learner().solver_tolerance()).fold(0.0, f64::max)
+    }
+
+    /// Its [`idle_setting`](super::Learner::idle_setting), as one of the ensemble's `key`.
+    pub fn idle_setting(&self, key: &'static str) -> Option<BadSetting> {
+        Some(BadSetting { key, ..self.blueprint.as_ref()?.learner().idle_setting()? })
     }
 
     /// How it is fitted.

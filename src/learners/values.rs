@@ -1,4 +1,4 @@
-//! Settings that take either a number or a word.
+//! Reading and checking the values of settings.
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
@@ -7,14 +7,47 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use toml::Value;
 
+use super::BadSetting;
+
 /// Reads any TOML value with `parse`, and says what was `expected` if that refuses it.
-pub(super) fn read_value<'de, D: Deserializer<'de>, T>(
+pub(crate) fn read_value<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     expected: &str,
     parse: impl FnOnce(&Value) -> Option<T>,
 ) -> Result<T, D::Error> {
     let value = Value::deserialize(deserializer)?;
     parse(&value).ok_or_else(|| de::Error::custom(format!("expected {expected}, found {value}")))
+}
+
+/// Refuses a setting that is not as it `must` be.
+pub(super) fn require(
+    key: &'static str,
+    value: impl ToString,
+    must: &str,
+    holds: bool,
+) -> Result<(), BadSetting> {
+    let message = || format!("`{key}` must be {must}, but is {}", value.to_string());
+    holds.then_some(()).ok_or_else(|| BadSetting { key, message: message() })
+}
+
+/// Refuses more trees, rounds or models than could ever be meant.
+pub(super) fn require_size(key: &'static str, size: NonZeroU32) -> Result<(), BadSetting> {
+    require(key, size, "at most 1000000", size.get() <= 1_000_000)
+}
+
+/// Refuses a share of nothing, or of more than all.
+pub(super) fn require_share(key: &'static str, share: f64) -> Result<(), BadSetting> {
+    require(key, share, "above 0 and at most 1", share > 0.0 && share <= 1.0)
+}
+
+/// Refuses a number that is negative or not finite.
+pub(super) fn require_amount(key: &'static str, amount: f64) -> Result<(), BadSetting> {
+    require(key, amount, "finite and not negative", (0.0..f64::INFINITY).contains(&amount))
+}
+
+/// `value`, if it is a number.
+pub(crate) fn number(value: &Value) -> Option<f64> {
+    value.as_float().or(value.as_integer().map(|whole| whole as f64))
 }
 
 /// `value`, if it is a whole number from 1.

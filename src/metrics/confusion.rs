@@ -35,7 +35,7 @@ impl Confusion {
         confusion
     }
 
-    fn add(&mut self, actual: u32, predicted: u32, weight: f64) {
+    pub fn add(&mut self, actual: u32, predicted: u32, weight: f64) {
         self.total += weight;
         self.classes[predicted as usize].predicted += weight;
         self.classes[actual as usize].actual += weight;

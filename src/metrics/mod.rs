@@ -8,6 +8,7 @@ mod curves;
 mod influence;
 mod ranking;
 mod regression;
+mod threshold;
 
 use std::fmt;
 use std::ops::Range;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::confusion::Confusion;
 pub use self::curves::Curves;
+pub use self::threshold::Threshold;
 use crate::base::{Prediction, Target, Task};
 use crate::data::Outcome;
 

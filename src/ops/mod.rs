@@ -16,6 +16,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::Level;
 
+pub(crate) use distance::distances_within;
 pub use distance::{Metric, pairwise_distances};
 pub use matmul::matmul;
 pub use nearest::{Neighbour, NeighbourIndex, Neighbours, Precision};

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
-use crate::base::Error;
+use crate::base::{Error, unknown};
 use crate::learners::BadSetting;
 
 /// Something wrong in a TOML table.
@@ -97,29 +97,6 @@ fn plain_type(name: &str) -> &str {
         _ if name.starts_with("a nonzero u") => "a whole number from 1",
         _ if name.starts_with("struct ") => "a table",
         _ => name,
-    }
-}
-
-/// Says that `given` is no known `noun`, and offers the nearest name, or else the choices.
-pub fn unknown<'a>(noun: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LIKE_ENOUGH: f64 = 0.8;
-    const MOST_LISTED: usize = 24;
-    let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |name: &str| {
-        let (given, name) = (given.to_lowercase(), name.to_lowercase());
-        let is_one_slip = strsim::osa_distance(&given, &name) == 1 && name.len() > 1;
-        strsim::jaro_winkler(&given, &name).max(if is_one_slip { LIKE_ENOUGH } else { 0.0 })
-    };
-    let scored = known.iter().rev().map(|&name| (likeness(name), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness >= LIKE_ENOUGH => {
-            format!("unknown {noun} `{given}`; did you mean `{name}`?")
-        }
-        _ => {
-            let listed = known[..known.len().min(MOST_LISTED)].join("`, `");
-            let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
-            format!("unknown {noun} `{given}`; the choices are `{listed}`{more}")
-        }
     }
 }
 

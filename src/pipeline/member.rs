@@ -5,13 +5,11 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 use super::keys::Fault;
-use super::stored_encoding::{load_encoding, save_encoding};
 use super::{Preparation, Recipe};
-use crate::base::{Archive, Encoding, Prediction, Result, View};
+use crate::base::{Archive, Result, Task};
 use crate::data::Scale;
-use crate::device::Device;
 use crate::learners::{
-    AnyLearner, Blueprint, Context, Examples, Learner, Loading, Member, Model, Outputs, Section,
+    AnyLearner, Blueprint, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs, Sink,
 };
 
 /// Resolves each of the learner's members. Those whose `scale` is `auto` take the learner's.
@@ -60,48 +58,22 @@ impl Blueprint for Recipe {
         self.preparation == Preparation { scale: self.preparation.scale, ..Preparation::default() }
     }
 
-    fn fit(&self, context: &Context, train: &Examples) -> Result<Box<dyn Model>> {
-        self.check_task(&train.schema)?;
-        let train = self.effective_preparation().prepare(train.clone())?;
-        let model = self.learner.fit(context, &train)?;
-        Ok(Box::new(Encoded { encoding: train.x.encoding, model }))
+    fn tasks(&self) -> &'static [Task] {
+        match (self.preparation.key_for_classes(), self.learner.tasks()) {
+            (Some(_), [_, _]) => &[Task::Classification],
+            (_, tasks) => tasks,
+        }
     }
 
-    fn load(
-        &self,
-        archive: &mut Archive,
-        Loading { schema, .. }: &Loading,
-    ) -> Result<Box<dyn Model>> {
-        self.check_task(schema)?;
-        let own =
-            Loading { schema: schema.clone(), encoding: Arc::new(load_encoding(archive, schema)?) };
-        let model = self.learner.load(&mut archive.take_part("model"), &own)?;
-        Ok(Box::new(Encoded { encoding: own.encoding, model }))
-    }
-}
-
-/// A member's model, which sees rows under the encoding that it was fitted with.
-#[derive(Debug)]
-struct Encoded {
-    encoding: Arc<Encoding>,
-    model: Box<dyn Model>,
-}
-
-impl Model for Encoded {
-    fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction> {
-        self.model.predict(device, &View { encoding: self.encoding.clone(), ..x.clone() }, outputs)
+    fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>> {
+        self.fit_all(jobs).into_iter().map(|model| Ok(Box::new(model?) as _)).collect()
     }
 
-    fn save(&self, archive: &mut Archive) {
-        save_encoding(&self.encoding, archive);
-        archive.put_part("model", |part| self.model.save(part));
+    fn sweep(&self, folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
+        Self::sweep_all(&[self], folds, outputs, sink);
     }
 
-    fn explain(&self, under: &Loading) -> Vec<Section> {
-        self.model.explain(&Loading { encoding: self.encoding.clone(), ..under.clone() })
-    }
-
-    fn unconverged(&self) -> Option<String> {
-        self.model.unconverged()
+    fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Box<dyn Model>> {
+        Ok(Box::new(self.load_model(archive, &loading.schema)?))
     }
 }

@@ -14,12 +14,12 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
-use super::stored_encoding::{check_schema, load_encoding, save_encoding};
+use super::stored_encoding::check_schema;
 use super::{Recipe, TrainedModel};
 use crate::base::{Archive, Array, Error, Result, replace_file};
 use crate::data::Schema;
 use crate::device::{Choice, Device};
-use crate::learners::Loading;
+use crate::learners::Model;
 
 /// The format that this release writes. It reads this one and all before it.
 const FORMAT: u64 = 1;
@@ -31,7 +31,7 @@ const SIGNATURE: &[u8] = br#"{"__metadata__":{"bakeoff":"#;
 const SCHEMA: &str = "schema";
 /// Tensors are ordered by falling type size and then by name, which puts this one last.
 const SEAL: &str = "seal";
-const MODEL: &str = "model";
+const ROWS: &str = "rows";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -73,8 +73,8 @@ impl TrainedModel {
     /// The bytes of the model file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut archive = Archive::default();
-        save_encoding(&self.encoding, &mut archive);
-        archive.put_part(MODEL, |part| self.model.save(part));
+        self.model.save(&mut archive);
+        archive.put(ROWS, vec![self.rows as u64]);
 
         let mut tensors: Vec<_> =
             archive.arrays.into_iter().map(|(name, array)| (name, Tensor::of(array))).collect();
@@ -128,15 +128,12 @@ impl TrainedModel {
         let schema = tensors.tensor(SCHEMA).map_err(Error::input)?;
         let schema: Arc<Schema> = serde_json::from_slice(schema.data()).map_err(Error::input)?;
         check_schema(&schema)?;
-        recipe.check_task(&schema)?;
 
         let arrays = tensors.iter().filter_map(|(name, it)| Some((name.into(), array_of(&it)?)));
         let mut archive = Archive { arrays: arrays.collect() };
-        let encoding = Arc::new(load_encoding(&mut archive, &schema)?);
-        let loading = Loading { schema, encoding };
-        let model = recipe.learner.load(&mut archive.take_part(MODEL), &loading)?;
-        let Loading { schema, encoding } = loading;
-        Ok(Self { recipe, schema, encoding, model, device: Device::open(Choice::Auto, None)? })
+        let rows = archive.take(ROWS, |it: &[u64]| it.len() == 1 && it[0] < 1 << 62)?[0] as usize;
+        let model = recipe.load_model(&mut archive, &schema)?;
+        Ok(Self { recipe, schema, model, rows, device: Device::open(Choice::Auto, None)? })
     }
 }
 

@@ -1,15 +1,16 @@
-//! What is done to training rows before any learner sees them.
+//! The settings that every learner takes: what is done to rows before it sees them, and to its answers.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::keys::{self, Fault};
-use crate::base::{Encoding, Error, Result, Target, View, picked};
-use crate::data::{Dataset, Labelled, Outcome, Scale, Schema, fit_encoding};
-use crate::learners::Examples;
+use super::keys::Fault;
+use crate::data::Scale;
+use crate::learners::values::{number, read_value};
+use crate::learners::{BadSetting, Limit};
+use crate::metrics::Metric;
 
 /// The settings that every learner takes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +21,16 @@ pub struct Preparation {
     /// How much each class counts in training. A table such as `{ yes = 5 }` multiplies the
     /// weights of the classes that it names. Scores ignore class weights.
     pub class_weight: ClassWeight,
+    /// How the training rows are made to have equally many of each class. Test rows never change.
+    pub resample: Resample,
+    /// How many columns to keep, or `none` for all. They are chosen on the training rows alone.
+    pub select: Limit,
+    /// How `select` chooses.
+    pub select_by: SelectBy,
+    /// The probability from which a row gets the positive class: a number, or one of `f1`,
+    /// `balanced_accuracy`, `mcc`, `kappa` and `accuracy`, for which it is then tuned among the
+    /// training rows. With `none`, the likeliest class wins.
+    pub threshold: Cutoff,
 }
 
 /// How much each class counts in training.
@@ -37,9 +48,56 @@ pub enum ClassWeight {
     ByClass(BTreeMap<String, f64>),
 }
 
+/// How the classes are given equally many training rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Resample {
+    /// The rows stay as they are.
+    #[default]
+    None,
+    /// The rows of smaller classes are repeated.
+    Over,
+    /// Larger classes are cut down at random to the size of the smallest.
+    Under,
+    /// Smaller classes get new rows, each between one of theirs and one of its five nearest.
+    Smote,
+}
+
+/// How columns are chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SelectBy {
+    /// By what each column alone tells of the target, in any shape.
+    #[default]
+    InformationGain,
+    /// By each column's correlation with the target.
+    Correlation,
+    /// By a genetic search for the set on which this learner cross-validates best.
+    Genetic,
+}
+
+/// The `threshold` setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Cutoff {
+    /// The likeliest class wins.
+    #[default]
+    None,
+    /// This probability.
+    At(f64),
+    /// The probability that is best for this metric.
+    BestFor(Metric),
+}
+
+impl Cutoff {
+    /// Any other metric is best at a threshold of 0 or 1, or does not depend on it.
+    const METRICS: [Metric; 5] =
+        [Metric::F1, Metric::BalancedAccuracy, Metric::Mcc, Metric::Kappa, Metric::Accuracy];
+}
+
 impl Preparation {
     /// Its keys in a `[[model]]` table.
-    pub const KEYS: [&str; 2] = ["scale", "class_weight"];
+    pub const KEYS: [&str; 6] =
+        ["scale", "class_weight", "resample", "select", "select_by", "threshold"];
 
     pub(super) fn validate(&self) -> Result<(), Fault> {
         let ClassWeight::ByClass(weights) = &self.class_weight else { return Ok(()) };
@@ -52,116 +110,60 @@ impl Preparation {
         }
     }
 
-    /// `rows` of `data` as a learner takes them, under an encoding fitted on them alone.
-    pub fn examples(
-        &self,
-        schema: &Arc<Schema>,
-        data: &Labelled,
-        rows: Vec<u32>,
-    ) -> Result<Examples> {
-        // Copies of a row, which a bootstrap sample has, must not straddle a learner's inner split.
-        let has_copies = rows.windows(2).any(|pair| pair[0] == pair[1]);
-        let rows: Arc<[u32]> = rows.into();
-        self.prepare(Examples {
-            schema: schema.clone(),
-            y: data.y.select(&rows),
-            weights: data.weights.as_ref().map(|all| picked(all, &rows)),
-            groups: data
-                .groups
-                .as_ref()
-                .map(|all| picked(all, &rows))
-                .or_else(|| has_copies.then(|| rows.clone())),
-            scale_target: false,
-            x: View { table: data.x.clone(), rows, encoding: Arc::new(Encoding::identity(0)) },
+    pub(super) fn idle_setting(&self) -> Option<BadSetting> {
+        (self.select.0.is_none() && self.select_by != SelectBy::default()).then(|| BadSetting {
+            key: "select_by",
+            message: "`select_by` has no effect without `select`, the number of columns".into(),
         })
     }
 
-    /// Weighs the classes, drops rows of no weight, and replaces the encoding with one of its own.
-    pub(super) fn prepare(&self, mut train: Examples) -> Result<Examples> {
-        let of_class = self.class_weight.resolve(&train)?;
-        let weight = |train: &Examples, index: usize| {
-            let own = train.weights.as_ref().map_or(1.0, |all| all[index]);
-            match (&of_class, &train.y) {
-                (Some(of_class), Target::Classes { labels, .. }) => {
-                    own * of_class[labels[index] as usize]
-                }
-                _ => own,
+    /// The first key whose value makes sense only for classes.
+    pub(super) fn key_for_classes(&self) -> Option<&'static str> {
+        let keys = [
+            ("class_weight", self.class_weight != ClassWeight::None),
+            ("resample", self.resample != Resample::None),
+            ("threshold", self.threshold != Cutoff::None),
+        ];
+        keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    }
+}
+
+impl Serialize for Cutoff {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::None => serializer.serialize_str("none"),
+            Self::At(probability) => serializer.serialize_f64(probability),
+            Self::BestFor(metric) => metric.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Cutoff {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let metrics = Self::METRICS.map(|metric| metric.to_string()).join(", ");
+        let expected = format!("a probability from 0 to 1, \"none\", or one of {metrics}");
+        read_value(deserializer, &expected, |value| match value.as_str() {
+            Some("none") => Some(Self::None),
+            Some(name) => {
+                Self::METRICS.into_iter().find(|it| it.to_string() == name).map(Self::BestFor)
             }
-        };
-        let is_weighted = train.weights.is_some() || of_class.is_some();
-        if is_weighted {
-            let kept =
-                (0..train.x.len() as u32).filter(|&index| weight(&train, index as usize) > 0.0);
-            train = train.select(&kept.collect::<Vec<_>>());
-        }
-        if train.x.is_empty() {
-            return Err(Error::input("every training row has a weight of zero"));
-        }
-        let View { table, rows, .. } = &train.x;
-        let encoding =
-            fit_encoding(&train.schema, table, rows, train.weights.as_deref(), self.scale);
-        Ok(Examples {
-            weights: is_weighted
-                .then(|| (0..rows.len()).map(|index| weight(&train, index)).collect()),
-            scale_target: self.scale != Scale::None,
-            x: View { encoding: Arc::new(encoding), ..train.x },
-            ..train
+            None => number(value).filter(|it| (0.0..=1.0).contains(it)).map(Self::At),
         })
     }
 }
 
-impl ClassWeight {
-    /// Each class's weight, unless all are one.
-    fn resolve(&self, train: &Examples) -> Result<Option<Vec<f64>>> {
-        let schema = &train.schema;
-        match (self, &schema.outcome) {
-            (Self::None, _) => Ok(None),
-            (_, Outcome::Values) => Err(Error::input(format!(
-                "`class_weight` needs classes, but `{}` holds numbers",
-                schema.target
-            ))),
-            (Self::Balanced, _) => {
-                let totals = totals_by_class(&train.y, train.weights.as_deref(), 0..train.x.len());
-                let present = totals.iter().filter(|&&total| total > 0.0).count();
-                let share = totals.iter().sum::<f64>() / present as f64;
-                let evened = |&total: &f64| if total > 0.0 { share / total } else { 0.0 };
-                Ok(Some(totals.iter().map(evened).collect()))
-            }
-            (Self::ByClass(weights), Outcome::Classes { names, .. }) => {
-                if let Some(stray) = weights.keys().find(|class| !names.contains(class)) {
-                    let message = keys::unknown("class", stray, names.iter().map(String::as_str));
-                    return Err(Fault::of("class_weight", message).into());
-                }
-                Ok(Some(names.iter().map(|name| *weights.get(name).unwrap_or(&1.0)).collect()))
-            }
-        }
+impl JsonSchema for Cutoff {
+    fn schema_name() -> Cow<'static, str> {
+        "Cutoff".into()
     }
-}
 
-/// The weight of each class among `rows`. Numbers have no classes.
-pub(crate) fn class_totals(data: &Labelled, rows: &[u32]) -> Vec<f64> {
-    totals_by_class(&data.y, data.weights.as_deref(), rows.iter().map(|&row| row as usize))
-}
-
-fn totals_by_class(
-    y: &Target,
-    weights: Option<&[f64]>,
-    rows: impl Iterator<Item = usize>,
-) -> Vec<f64> {
-    let Target::Classes { labels, count } = y else { return Vec::new() };
-    let mut totals = vec![0.0; *count];
-    rows.for_each(|row| totals[labels[row] as usize] += weights.map_or(1.0, |all| all[row]));
-    totals
-}
-
-/// Refuses classes that leave nothing to tell apart.
-pub(crate) fn check_classes(data: &Dataset) -> Result<()> {
-    let totals = class_totals(&data.rows, &(0..data.rows.y.rows() as u32).collect::<Vec<_>>());
-    if totals.iter().filter(|&&total| total > 0.0).count() == 1 {
-        let target = &data.schema.target;
-        return Err(Error::input(format!(
-            "`target`: `{target}` has only one class with any weight"
-        )));
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "anyOf": [
+                { "type": "number", "minimum": 0, "maximum": 1 },
+                { "const": "none" },
+                { "enum": Self::METRICS },
+            ]
+        })
     }
-    Ok(())
 }

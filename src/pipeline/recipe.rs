@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::keys::{self, Fault};
-use super::{ClassWeight, Preparation, registry};
-use crate::base::{Error, Result, Task};
-use crate::data::{Outcome, Scale, Schema};
-use crate::learners::AnyLearner;
+use super::{Preparation, registry};
+use crate::base::{Error, Result, Task, unknown};
+use crate::data::{Scale, Schema};
+use crate::learners::{AnyLearner, BadSetting, Blueprint};
 
 /// Everything that decides how a model is fitted, checked but not yet tied to any data.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl Recipe {
         let outer = key.split_once('.').map_or(key, |(outer, _)| outer);
         match known.contains(&outer) {
             true => Ok(()),
-            false => Err(Fault::new(keys::unknown("key", outer, known)).under(key)),
+            false => Err(Fault::new(unknown("key", outer, known)).under(key)),
         }
     }
 
@@ -60,7 +60,7 @@ impl Recipe {
     pub fn effective_preparation(&self) -> Preparation {
         let scale = match self.preparation.scale {
             Scale::Auto if !self.learner.depends_on_units() => Scale::None,
-            Scale::Auto => self.learner.image_channels().map_or(Scale::Auto, Scale::Image),
+            Scale::Auto => self.learner.usual_scale(),
             scale => scale,
         };
         Preparation { scale, ..self.preparation.clone() }
@@ -68,24 +68,26 @@ impl Recipe {
 
     /// The task, if the learner fits only one or the settings suit only one.
     pub fn only_task(&self) -> Option<Task> {
-        match self.learner.tasks() {
-            [task] => Some(*task),
-            _ => {
-                (self.preparation.class_weight != ClassWeight::None).then_some(Task::Classification)
-            }
-        }
+        if let [task] = Blueprint::tasks(self) { Some(*task) } else { None }
+    }
+
+    /// A setting that was given but that the others leave without effect.
+    pub fn idle_setting(&self) -> Option<BadSetting> {
+        self.learner.idle_setting().or_else(|| self.preparation.idle_setting())
     }
 
     /// Refuses data whose target the learner cannot fit.
     pub fn check_task(&self, schema: &Schema) -> Result<()> {
-        let task = match schema.outcome {
-            Outcome::Classes { .. } => Task::Classification,
-            Outcome::Values => Task::Regression,
-        };
+        let task = schema.task();
+        let (name, target) = (self.learner.name(), &schema.target);
+        if let (Task::Regression, Some(key)) = (task, self.preparation.key_for_classes()) {
+            return Err(Error::input(format!(
+                "`{key}` needs classes, but `{target}` holds numbers"
+            )));
+        }
         if self.learner.tasks().contains(&task) {
             return Ok(());
         }
-        let (name, target) = (self.learner.name(), &schema.target);
         let could = registry::find(name).is_ok_and(|entry| entry.tasks.contains(&task));
         let how = if could { " with these settings" } else { "" };
         Err(Error::input(format!("{name}{how} does not do {task}, which `{target}` calls for")))

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema};
 
 use super::keys::{self, Fault};
 use super::member;
-use crate::base::Task;
+use crate::base::{Task, unknown};
 use crate::data::Scale;
 use crate::learners::{self, AnyLearner, Learner};
 
@@ -15,6 +15,7 @@ use crate::learners::{self, AnyLearner, Learner};
 pub const LEARNERS: &[Entry] = &[
     // In the order in which they are listed to users.
     Entry::of::<learners::knn::Knn>(),
+    Entry::of::<learners::knn::CaseBased>(),
     Entry::of::<learners::naive_bayes::NaiveBayes>(),
     Entry::of::<learners::linear_models::Logistic>(),
     Entry::of::<learners::linear_models::Linear>(),
@@ -26,6 +27,10 @@ pub const LEARNERS: &[Entry] = &[
     Entry::of::<learners::trees::Forest>(),
     Entry::of::<learners::trees::AdaBoost>(),
     Entry::of::<learners::trees::GradientBoosting>(),
+    Entry::of::<learners::ensembles::Bagging>(),
+    Entry::of::<learners::ensembles::Voting>(),
+    Entry::of::<learners::ensembles::Stacking>(),
+    Entry::of::<learners::ensembles::Cascade>(),
 ];
 
 /// A learner that has no settings yet.
@@ -53,6 +58,11 @@ impl Entry {
         }
     }
 
+    /// Whether its models can take further rows.
+    pub fn is_updatable(&self) -> bool {
+        self.with(toml::Table::new(), Scale::Auto).is_ok_and(|it| it.updating().is_some())
+    }
+
     /// Its settings, with their help and defaults.
     pub fn schema(&self) -> Schema {
         (self.schema)()
@@ -69,7 +79,7 @@ impl Entry {
 /// The learner called `name`.
 pub fn find(name: &str) -> Result<&'static Entry, Fault> {
     LEARNERS.iter().find(|entry| entry.name == name).ok_or_else(|| {
-        Fault::new(keys::unknown("learner", name, LEARNERS.iter().map(|entry| entry.name)))
+        Fault::new(unknown("learner", name, LEARNERS.iter().map(|entry| entry.name)))
     })
 }
 

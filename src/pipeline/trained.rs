@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use ndarray::{Array2, s};
 
-use super::keys::{self, Fault};
+use super::keys::Fault;
+use super::prepared::PreparedModel;
 use super::{Recipe, check_classes};
-use crate::base::{Encoding, Error, Prediction, Result, Table, Target, Task, View};
+use crate::base::{Error, Prediction, Result, Table, Target, Task, View, unknown};
 use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
-use crate::learners::{Context, Loading, Model, Outputs, Section};
+use crate::learners::{Context, Examples, Model, Outputs, Precedent, Section};
 use crate::metrics::{Metric, Truth};
 use crate::solvers::LossCurve;
 
@@ -20,8 +21,9 @@ use crate::solvers::LossCurve;
 pub struct TrainedModel {
     pub(super) recipe: Recipe,
     pub(super) schema: Arc<Schema>,
-    pub(super) encoding: Arc<Encoding>,
-    pub(super) model: Box<dyn Model>,
+    pub(super) model: PreparedModel,
+    /// How many data rows it has been given, with those that it left out.
+    pub(super) rows: usize,
     pub(super) device: Device,
 }
 
@@ -31,12 +33,12 @@ impl TrainedModel {
         recipe.check_task(&data.schema)?;
         let rows: Vec<u32> = (0..data.rows.y.rows() as u32).collect();
         check_classes(data)?;
-        let train = recipe.effective_preparation().examples(&data.schema, &data.rows, rows)?;
+        let train = Examples::of(&data.schema, &data.rows, rows);
         Ok(Self {
-            model: recipe.learner.fit(context, &train)?,
+            model: recipe.fit_all(&[(context, &train)]).remove(0)?,
             recipe: recipe.clone(),
             schema: data.schema.clone(),
-            encoding: train.x.encoding,
+            rows: train.numbers.last().map_or(0, |&last| last as usize + 1),
             device: context.device.clone(),
         })
     }
@@ -53,9 +55,9 @@ impl TrainedModel {
         else {
             return Err(Fault::of("positive", "this model predicts numbers, not classes").into());
         };
-        let unknown = || keys::unknown("class", class, names.iter().map(String::as_str));
+        let stray = || unknown("class", class, names.iter().map(String::as_str));
         let found = names.iter().position(|name| name == class);
-        *positive = found.ok_or_else(|| Fault::of("positive", unknown()))? as u32;
+        *positive = found.ok_or_else(|| Fault::of("positive", stray()))? as u32;
         Ok(self)
     }
 
@@ -94,8 +96,21 @@ impl TrainedModel {
 
     /// What it has learned, in the user's names and units.
     pub fn explain(&self) -> Vec<Section> {
-        self.model
-            .explain(&Loading { schema: self.schema.clone(), encoding: self.encoding.clone() })
+        self.model.explain(&self.model.under)
+    }
+
+    /// For each row, which was read under [`TrainedModel::schema`], the stored cases behind its
+    /// answer. It is an error if the learner keeps none.
+    pub fn precedents(&self, x: Arc<Table>) -> Result<Vec<Vec<Precedent>>> {
+        self.model.precedents(&self.device, &self.view(x)?)
+    }
+
+    fn view(&self, x: Arc<Table>) -> Result<View> {
+        let (wanted, given) = (self.schema.columns.len(), x.columns());
+        match given == wanted {
+            true => Ok(View::whole(x, self.model.under.encoding.clone())),
+            false => Err(Error::input(format!("the model takes {wanted} columns, not {given}"))),
+        }
     }
 
     /// Refuses `outputs` that this model cannot give.
@@ -122,12 +137,7 @@ impl TrainedModel {
         rows_before: &mut usize,
     ) -> Result<Prediction> {
         self.check_outputs(outputs)?;
-        let (wanted, given) = (self.schema.columns.len(), x.columns());
-        if given != wanted {
-            return Err(Error::input(format!("the model takes {wanted} columns, not {given}")));
-        }
-        let x = View::whole(x, self.encoding.clone());
-        let prediction = self.model.predict(&self.device, &x, outputs)?;
+        let prediction = self.model.predict(&self.device, &self.view(x)?, outputs)?;
         if let Some(row) = prediction.first_not_finite() {
             return Err(Error::input(format!(
                 "the prediction for row {} is not a finite number; look in that row for a value far \

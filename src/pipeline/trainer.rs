@@ -50,7 +50,7 @@ impl Trainer {
     /// Checks the settings.
     pub fn recipe(&self) -> Result<Recipe> {
         let recipe = Recipe::new(&self.learner, self.settings.clone())?;
-        recipe.learner.idle_setting().map_or(Ok(recipe), |idle| Err(Fault::from(idle).into()))
+        recipe.idle_setting().map_or(Ok(recipe), |idle| Err(Fault::from(idle).into()))
     }
 
     /// Fits all the main rows of a data set, such as one from [`data::load`](crate::data::load).

@@ -6,27 +6,48 @@ use indexmap::IndexSet;
 
 use super::text::spreadsheet_safe;
 use crate::base::{Prediction, Result};
+use crate::data::Schema;
 use crate::experiment::{StoredPredictions, Summary};
-use crate::learners::Outputs;
+use crate::learners::{Outputs, Precedent};
 
-/// The header line: `prediction`, and then `p_CLASS` for each class if probabilities are wanted.
-pub fn header(classes: &[String], outputs: Outputs) -> Vec<u8> {
-    let classes = classes.iter().filter(|_| outputs.probabilities);
-    let names: Vec<String> = classes.map(|class| format!("p_{class}")).collect();
+/// The header line: `prediction`, then `p_CLASS` for each class if probabilities are wanted, and then
+/// the columns of any row's `cases`.
+pub fn header(schema: &Schema, outputs: Outputs, cases: &[Precedent]) -> Vec<u8> {
+    let classes = (0..schema.classes()).filter(|_| outputs.probabilities);
+    let mut names: Vec<String> =
+        classes.map(|it| format!("p_{}", schema.outcome_words(it as f64))).collect();
+    for (rank, case) in (1..).zip(cases) {
+        let parts =
+            ["row", "distance", "outcome"].into_iter().chain(case.cells.as_ref().map(|_| "cells"));
+        names.extend(parts.map(|part| format!("case_{rank}_{part}")));
+    }
     lines(|out| out.serialize(("prediction", names)))
 }
 
-/// One line for each row.
-pub fn rows(classes: &[String], prediction: &Prediction) -> Vec<u8> {
-    lines(|out| match prediction {
-        Prediction::Values(values) => values.iter().try_for_each(|value| out.serialize(value)),
-        Prediction::Classes { labels, probabilities } => {
-            let classes: Vec<_> = classes.iter().map(|class| spreadsheet_safe(class)).collect();
-            labels.iter().enumerate().try_for_each(|(row, &label)| {
+/// One line for each row, with its `cases` unless there are none.
+pub fn rows(schema: &Schema, prediction: &Prediction, cases: &[Vec<Precedent>]) -> Vec<u8> {
+    let safe = |outcome: f64| spreadsheet_safe(&schema.outcome_words(outcome)).into_owned();
+    let classes: Vec<String> = (0..schema.classes()).map(|class| safe(class as f64)).collect();
+    let cases = |row: usize| -> Vec<_> {
+        let listed = |it: &Precedent| {
+            let cells =
+                Vec::from_iter(it.cells.as_ref().map(|it| spreadsheet_safe(it).into_owned()));
+            (it.number, it.distance, safe(it.outcome), cells)
+        };
+        cases.get(row).into_iter().flatten().map(listed).collect()
+    };
+    lines(|out| {
+        (0..prediction.rows()).try_for_each(|row| match prediction {
+            Prediction::Values(values) => out.serialize((values[row], cases(row))),
+            Prediction::Classes { labels, probabilities } => {
                 let shares = probabilities.as_ref().map(|all| all.row(row).to_vec());
-                out.serialize((&classes[label as usize], shares.unwrap_or_default()))
-            })
-        }
+                out.serialize((
+                    &classes[labels[row] as usize],
+                    shares.unwrap_or_default(),
+                    cases(row),
+                ))
+            }
+        })
     })
 }
 

@@ -21,9 +21,12 @@ fn every_config_runs_and_beats_the_baseline() {
     let paths = fs::read_dir(repository("configs")).unwrap().map(|entry| entry.unwrap().path());
     let configs: Vec<_> = paths.filter(|path| path.extension() == Some("toml".as_ref())).collect();
     assert!(!configs.is_empty());
-    // That one needs a system package and has a test of its own.
-    for config in configs.into_iter().filter(|path| !path.ends_with("fashion-cnn.toml")) {
+    for config in configs {
         let sandbox = Sandbox::new();
+        let needs_other_data = ["fashion-cnn.toml", "imbalanced.toml", "uci-classifiers.toml"];
+        if needs_other_data.iter().any(|name| config.ends_with(name)) {
+            continue;
+        }
         sandbox.bakeoff(&["run", config.to_str().unwrap()]).succeeded();
         let name = config.file_stem().unwrap().display();
         let summary = sandbox.read(&format!("results/{name}/summary.json"));

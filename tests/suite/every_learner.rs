@@ -6,7 +6,7 @@ use bakeoff::base::random::stream;
 use bakeoff::base::{Prediction, SparseRows, Table, Target, Task, View};
 use bakeoff::data::{self, Dataset, Generate, Source};
 use bakeoff::device::Device;
-use bakeoff::learners::{AnyLearner, Context, Fold, Outputs};
+use bakeoff::learners::{AnyLearner, Context, Examples, Fold, Outputs};
 use bakeoff::metrics::{Metric, Truth};
 use bakeoff::pipeline::registry::{self, Entry, LEARNERS};
 use bakeoff::pipeline::{Recipe, TrainedModel};
@@ -126,7 +126,8 @@ fn context(device: &Device) -> Context {
 /// Trains on the rows before `cut`, and tests the rest.
 fn fold_at(recipe: &Recipe, data: &Dataset, cut: usize, device: &Device) -> Fold {
     let rows = (0..cut as u32).collect();
-    let train = recipe.effective_preparation().examples(&data.schema, &data.rows, rows).unwrap();
+    let train =
+        recipe.prepared(&context(device), &Examples::of(&data.schema, &data.rows, rows)).unwrap();
     let test = View { rows: (cut as u32..data.rows.y.rows() as u32).collect(), ..train.x.clone() };
     Fold { context: context(device), train, test }
 }

@@ -1,9 +1,13 @@
 //! Every integration test, in one binary to save link time.
 
+mod cases;
 mod compare;
 mod docs;
+mod ensembles;
 mod every_learner;
 mod experiment_file;
+mod fitted;
+mod imbalance;
 mod knn;
 mod linear_models;
 mod metrics;
@@ -15,6 +19,7 @@ mod reading;
 mod report;
 mod resume;
 mod run;
+mod selection;
 mod shown;
 mod splits;
 mod support;

@@ -254,9 +254,16 @@ fn every_learner_has_a_fixture_that_still_predicts_the_same() {
         let predict =
             || sandbox.bakeoff(&[&["predict", &model, data], flags].concat()).succeeded().stdout;
         if is_updating() && !fs::exists(&model).unwrap() {
-            sandbox
-                .bakeoff(&["train", data, "-l", learner, "--target", target, "-o", &model])
-                .succeeded();
+            let small = match learner {
+                "bagging" => "--set models=5",
+                "voting" | "cascade" => "--set members=['tree','knn']",
+                "stacking" => "--set members=['tree','knn'] --set combiner=tree",
+                "xcs" => "--set population=50",
+                _ => "",
+            };
+            let mut train = vec!["train", data, "-l", learner, "--target", target, "-o", &model];
+            train.extend(small.split_whitespace());
+            sandbox.bakeoff(&train).succeeded();
             fs::write(&answers, predict()).unwrap();
         }
         let (now, then) = (predict(), fs::read_to_string(answers).unwrap());

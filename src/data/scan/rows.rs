@@ -63,6 +63,15 @@ impl Rows {
         Ok((!chunks.is_empty()).then_some(rows))
     }
 
+    /// Reads as many rows as `batches` batches hold.
+    pub fn leading(reader: &mut Reader, plan: Arc<Plan>, batches: usize) -> Result<Self> {
+        let mut rows = Self::new(plan.clone());
+        for _ in 0..batches {
+            rows.add(&take_chunks(reader, &plan, BATCH_CHUNKS, BATCH_CELLS)?)?;
+        }
+        Ok(rows)
+    }
+
     /// Reads the next few rows, and leaves them to be read again.
     pub fn sample(reader: &mut Reader, plan: Arc<Plan>) -> Result<Self> {
         let mut rows = Self::new(plan.clone());

@@ -1,34 +1,40 @@
-//! k-nearest neighbours (Cover and Hart, 1967).
+//! Learners that answer from stored rows: k-nearest neighbours (Cover and Hart, 1967), and
+//! case-based reasoning.
 //!
 //! The search is exact and equal distances go to the lower row, so a short neighbour list is a
 //! prefix of a long one: one search serves every `k` and weighting of a grid.
 
+mod case_based;
+mod cases;
+mod prototypes;
 mod settings;
+mod similarity;
 mod vote;
 
 use std::time::Instant;
 
+use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-pub use settings::{Count, Knn, MetricName, Weighting};
-use vote::{Rule, Voters};
+pub use case_based::{Adapt, CaseBased, CaseBasedModel, Retain};
+use cases::Neighbourhood;
+use prototypes::Sieve;
+pub use settings::{Count, Knn, MetricName, Prototypes, Weighting};
+use vote::Rule;
 
-use super::stored_rows::{load_rows, load_target, save_rows, save_target};
 use super::{
-    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds,
-    Section, Sink,
+    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Precedent,
+    Seconds, Section, Sink, Updated, Updating,
 };
-use crate::base::{Archive, Prediction, Result, Task, View};
+use crate::base::{Archive, Prediction, Result, Task, View, random};
 use crate::device::Device;
-use crate::ops::{Neighbour, NeighbourIndex};
 
-/// The training rows, ready to be searched.
+/// The kept rows, ready to be searched.
 #[derive(Debug)]
 pub struct KnnModel {
-    rule: Rule,
-    x: View,
-    index: NeighbourIndex,
-    voters: Voters,
+    settings: Knn,
+    cases: Examples,
+    neighbourhood: Neighbourhood,
 }
 
 impl Knn {
@@ -36,13 +42,26 @@ impl Knn {
         Ok(Rule { k: self.k.among(rows)?, weighting: self.weights })
     }
 
-    fn model(&self, rule: Rule, x: View, voters: Voters) -> KnnModel {
-        KnnModel { rule, index: NeighbourIndex::new(&x, self.distance(), rule.k), x, voters }
+    fn model(&self, cases: Examples) -> Result<KnnModel> {
+        let neighbourhood = Neighbourhood::new(&cases, self.distance(), self.rule(cases.x.len())?);
+        Ok(KnnModel { settings: self.clone(), cases, neighbourhood })
     }
-}
 
-fn voters(train: &Examples) -> Voters {
-    Voters { y: train.y.clone(), weights: train.weights.clone() }
+    /// The prototypes among `all`, of which the first `settled` are prototypes already.
+    fn kept(&self, all: &Examples, settled: usize, context: &Context) -> Result<Examples> {
+        if self.prototypes == Prototypes::All {
+            return Ok(all.clone());
+        }
+        let (rule, tolerance) = (self.rule(all.x.len())?, prototypes::tolerance(&all.y));
+        let mut sieve = Sieve::new(all, self.distance(), rule, tolerance, &context.device);
+        // Files are often sorted by class, which would keep far too many of the later ones.
+        let mut order: Vec<u32> = (settled as u32..all.x.len() as u32).collect();
+        order.shuffle(&mut random::stream(context.seed, "prototypes", 0));
+        Ok(all.select(&match self.prototypes {
+            Prototypes::Elimination if settled == 0 => sieve.eliminate(&order)?,
+            _ => sieve.insert((0..settled as u32).collect(), order)?,
+        }))
+    }
 }
 
 impl Learner for Knn {
@@ -52,6 +71,10 @@ impl Learner for Knn {
 
     fn depends_on_units(&self) -> bool {
         true
+    }
+
+    fn updating(&self) -> Option<Updating> {
+        Some(Updating::Whole)
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
@@ -64,28 +87,27 @@ impl Learner for Knn {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
+        if self.k == Count::All && self.prototypes != Prototypes::All {
+            let message =
+                "`prototypes` has no effect with k = \"all\", which needs every row".into();
+            return Some(BadSetting { key: "prototypes", message });
+        }
         (self.p.is_some() && self.metric != MetricName::Minkowski).then(|| BadSetting {
             key: "p",
             message: "`p` has no effect unless metric = \"minkowski\"".into(),
         })
     }
 
-    fn fit(&self, _: &Context, train: &Examples) -> Result<KnnModel> {
-        Ok(self.model(self.rule(train.x.len())?, train.x.clone(), voters(train)))
+    fn fit(&self, context: &Context, train: &Examples) -> Result<KnnModel> {
+        self.model(self.kept(train, 0, context)?)
     }
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<KnnModel> {
-        let y = load_target(archive, loading)?;
-        let x = load_rows(archive, loading, y.rows())?;
-        let sound = |weights: &[f64]| {
-            weights.len() == y.rows() && weights.iter().all(|&w| w.is_finite() && w > 0.0)
-        };
-        let weights = archive.has("weights").then(|| archive.take("weights", sound)).transpose()?;
-        Ok(self.model(self.rule(y.rows())?, x, Voters { y, weights: weights.map(Into::into) }))
+        self.model(cases::load(archive, loading)?)
     }
 
     fn share_key(&self) -> Option<String> {
-        Some(format!("{:?}", self.distance()))
+        (self.prototypes == Prototypes::All).then(|| format!("{:?}", self.distance()))
     }
 
     fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
@@ -113,10 +135,11 @@ fn sweep_fold(
         }
     }
     let Some(&widest) = rules.iter().max_by_key(|rule| rule.k) else { return };
-    let model = group[0].model(widest, fold.train.x.clone(), voters(&fold.train));
+    let kept = group[0].kept(&fold.train, 0, &fold.context);
+    let model = kept.map(|kept| Neighbourhood::new(&kept, group[0].distance(), widest));
     let share = || start.elapsed().as_secs_f64() / rules.len() as f64;
     let fit = share();
-    match model.predict_each(&rules, &fold.context.device, &fold.test, outputs) {
+    match model.and_then(|it| it.predict_each(&rules, &fold.context.device, &fold.test, outputs)) {
         Ok(predictions) => {
             let seconds = Seconds { fit, predict: share() - fit };
             for (candidate, prediction) in candidates.into_iter().zip(predictions) {
@@ -129,47 +152,33 @@ fn sweep_fold(
     }
 }
 
-impl KnnModel {
-    /// One prediction for each rule, none of which may want more neighbours than the model's own.
-    fn predict_each(
-        &self,
-        rules: &[Rule],
-        device: &Device,
-        x: &View,
-        outputs: Outputs,
-    ) -> Result<Vec<Prediction>> {
-        // Queries go in blocks, so that their neighbour lists stay small however large k is.
-        const LIST_BYTES: u64 = 64 << 20;
-        let list_bytes = LIST_BYTES.min(device.memory() / 8) as usize;
-        let block =
-            (list_bytes / (self.rule.k * size_of::<Neighbour>())).max(rayon::current_num_threads());
-
-        let mut predictions: Vec<_> =
-            rules.iter().map(|_| self.voters.blank(x.len(), outputs)).collect();
-        for first in (0..x.len()).step_by(block) {
-            let near = self.index.search(device, &x.select(first..x.len().min(first + block)))?;
-            (predictions.par_iter_mut().zip(rules))
-                .for_each(|(prediction, &rule)| self.voters.tally(rule, &near, first, prediction));
-        }
-        Ok(predictions)
-    }
-}
-
 impl Model for KnnModel {
     fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction> {
-        Ok(self.predict_each(&[self.rule], device, x, outputs)?.remove(0))
+        self.neighbourhood.predict(device, x, outputs)
     }
 
     fn explain(&self, _: &Loading) -> Vec<Section> {
-        let facts = [("stored rows", self.x.len()), ("neighbours", self.rule.k)];
+        let facts =
+            [("stored rows", self.cases.x.len()), ("neighbours", self.neighbourhood.rule.k)];
         vec![Section::facts("Nearest neighbours", facts.map(|(name, count)| (name, count.into())))]
     }
 
     fn save(&self, archive: &mut Archive) {
-        save_rows(&self.x, archive);
-        save_target(&self.voters.y, archive);
-        if let Some(weights) = &self.voters.weights {
-            archive.put("weights", weights.to_vec());
-        }
+        cases::save(&self.cases, archive);
+    }
+
+    fn precedents(&self, device: &Device, x: &View) -> Result<Vec<Vec<Precedent>>> {
+        self.neighbourhood.precedents(&self.cases, device, x)
+    }
+
+    /// Prototypes are no fair sample of the rows, so with them the scaling stays as it was.
+    fn update(&mut self, context: &Context, more: &Examples) -> Result<Updated> {
+        let (before, all) = (self.cases.x.len(), self.cases.joined(more));
+        *self = self.settings.model(match self.settings.prototypes {
+            Prototypes::All => all.encoded(more.scale),
+            _ => self.settings.kept(&all, before, context)?,
+        })?;
+        let counts = vec![(self.cases.x.len() - before, "stored")];
+        Ok(Updated { encoding: self.cases.x.encoding.clone(), counts })
     }
 }

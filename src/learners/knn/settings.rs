@@ -24,6 +24,21 @@ pub struct Knn {
     pub p: Option<f64>,
     /// How much say each neighbour has.
     pub weights: Weighting,
+    /// Which training rows are kept. Fewer make a smaller and quicker model.
+    pub prototypes: Prototypes,
+}
+
+/// Which training rows are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Prototypes {
+    /// Every one.
+    #[default]
+    All,
+    /// Starting from none, each row that those kept so far get wrong is added.
+    Insertion,
+    /// Starting from all, each row that the others get right is dropped.
+    Elimination,
 }
 
 /// How distance is measured.

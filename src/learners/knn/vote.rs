@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Weighting;
 use crate::base::{Prediction, Target};
-use crate::learners::Outputs;
+use crate::learners::Examples;
 use crate::ops::{Neighbour, Neighbours};
 
 /// What the training rows bring to a vote.
@@ -28,14 +28,23 @@ pub struct Rule {
 const BATCH: usize = 512;
 
 impl Voters {
-    /// A prediction of `rows` rows for [`Voters::tally`] to fill in.
-    pub fn blank(&self, rows: usize, outputs: Outputs) -> Prediction {
-        match self.y {
-            Target::Classes { count, .. } => Prediction::Classes {
-                labels: vec![0; rows],
-                probabilities: outputs.probabilities.then(|| Array2::zeros((rows, count))),
-            },
-            Target::Values(_) => Prediction::Values(vec![0.0; rows]),
+    pub fn of(cases: &Examples) -> Self {
+        Self { y: cases.y.clone(), weights: cases.weights.clone() }
+    }
+
+    /// One query's number, or that of its class. `votes` is a zero for each class, and stays so.
+    pub fn answer(&self, rule: Rule, near: &[Neighbour], votes: &mut [f64]) -> f64 {
+        let say = self.say(rule, near);
+        match &self.y {
+            Target::Classes { labels, .. } => {
+                elect(say.map(|(row, say)| (labels[row] as usize, say)), votes, None).into()
+            }
+            Target::Values(truth) => {
+                let add =
+                    |(sum, total), (row, say): (usize, f64)| (sum + say * truth[row], total + say);
+                let (sum, total) = say.fold((0.0, 0.0), add);
+                sum / total
+            }
         }
     }
 
@@ -62,17 +71,13 @@ impl Voters {
                     }
                 });
             }
-            (Target::Values(truth), Prediction::Values(values)) => {
+            (Target::Values(_), Prediction::Values(values)) => {
                 let values = values[rows].par_iter_mut().with_min_len(BATCH);
                 values.enumerate().for_each(|(query, value)| {
-                    let (sum, total) = (self.say(rule, near.of(query)))
-                        .fold((0.0, 0.0), |(sum, total), (row, say)| {
-                            (sum + say * truth[row], total + say)
-                        });
-                    *value = sum / total;
+                    *value = self.answer(rule, near.of(query), &mut []);
                 });
             }
-            _ => unreachable!("`blank` makes the prediction for this target"),
+            _ => unreachable!("the prediction was made for this target"),
         }
     }
 

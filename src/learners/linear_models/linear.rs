@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::coefficients::user_origin;
-use super::{LinearModel, Penalised, require};
+use super::{LinearModel, Penalised};
 use crate::base::{Archive, Result, Target, Task};
+use crate::learners::values::require_amount;
 use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
 use crate::ops::linear::{Design, Response};
 use crate::solvers::least_squares::Gram;
@@ -39,9 +40,7 @@ impl Learner for Linear {
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
-        [("l2", self.l2), ("l1", self.l1)].into_iter().try_for_each(|(key, value)| {
-            require((0.0..f64::INFINITY).contains(&value), key, "finite and not negative", value)
-        })
+        require_amount("l2", self.l2).and(require_amount("l1", self.l1))
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<LinearModel> {

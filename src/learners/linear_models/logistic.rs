@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::coefficients::user_origin;
-use super::{LinearModel, Penalised, require};
+use super::{LinearModel, Penalised};
 use crate::base::{Archive, Features, Result, Target, Task};
+use crate::learners::values::require;
 use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
 use crate::ops::linear::{Design, Response};
 use crate::solvers::quasi_newton::{Ending, Penalty, Solution, minimise, standard_errors};
@@ -45,8 +46,8 @@ impl Learner for Logistic {
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
-        require(self.c > 0.0, "c", "above 0, or inf for no penalty", self.c)?;
-        require((0.0..=1.0).contains(&self.l1_ratio), "l1_ratio", "from 0 to 1", self.l1_ratio)
+        require("c", self.c, "above 0, or inf for no penalty", self.c > 0.0)?;
+        require("l1_ratio", self.l1_ratio, "from 0 to 1", (0.0..=1.0).contains(&self.l1_ratio))
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {

@@ -15,7 +15,7 @@ pub use linear::Linear;
 pub use logistic::Logistic;
 pub use model::LinearModel;
 
-use super::{BadSetting, Context, Examples, Fitted, Fold, Outputs, Seconds, Sink};
+use super::{Context, Examples, Fitted, Fold, Outputs, Seconds, Sink};
 use crate::base::Result;
 
 /// A learner whose candidates differ only in their penalties.
@@ -56,9 +56,4 @@ fn sweep<L: Penalised>(group: &[&L], folds: &[Fold], outputs: Outputs, sink: Sin
     } else {
         folds.par_iter().enumerate().for_each(of_fold);
     }
-}
-
-fn require(is_valid: bool, key: &'static str, range: &str, value: f64) -> Result<(), BadSetting> {
-    let message = format!("`{key}` must be {range}, but is {value}");
-    if is_valid { Ok(()) } else { Err(BadSetting { key, message }) }
 }

@@ -48,6 +48,10 @@ impl Grid {
         self.points
     }
 
+    pub fn value(&self, point: usize) -> f64 {
+        self.first + point as f64 * self.step
+    }
+
     pub fn add(&self, value: f64, weight: f64, masses: &mut [f64]) {
         if self.points > 0 {
             let place = (value - self.first) / self.step;

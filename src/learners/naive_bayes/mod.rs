@@ -9,14 +9,20 @@ mod likelihood;
 mod scorer;
 mod tally;
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use scorer::Scorer;
 use tally::Tally;
 
-use super::{BadSetting, Context, Examples, Learner, Loading, Model, Outputs, Section, log_scores};
-use crate::base::{Archive, Error, Prediction, Result, Task, View};
+use super::values::require_amount;
+use super::{
+    BadSetting, Context, Examples, Learner, Loading, Model, Outputs, Section, Updated, Updating,
+    log_scores,
+};
+use crate::base::{Archive, Encoding, Error, Prediction, Result, Task, View};
 use crate::device::Device;
 
 /// Naive Bayes: each column's distribution is learned for each class, apart from the other columns.
@@ -62,6 +68,8 @@ impl Default for NaiveBayes {
 /// The tally of the training rows, and what follows from it.
 #[derive(Debug)]
 pub struct NaiveBayesModel {
+    settings: NaiveBayes,
+    encoding: Arc<Encoding>,
     tally: Tally,
     scorer: Scorer,
 }
@@ -77,7 +85,9 @@ impl NaiveBayes {
                 " after any scaling; use another `numeric`, or scale = \"minmax\""
             )));
         }
-        Ok(NaiveBayesModel { scorer: Scorer::new(self, &tally, &under.encoding), tally })
+        let (scorer, encoding) =
+            (Scorer::new(self, &tally, &under.encoding), under.encoding.clone());
+        Ok(NaiveBayesModel { settings: self.clone(), encoding, tally, scorer })
     }
 }
 
@@ -91,16 +101,15 @@ impl Learner for NaiveBayes {
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
-        let is_valid = (0.0..f64::INFINITY).contains(&self.alpha);
-        is_valid.then_some(()).ok_or_else(|| BadSetting {
-            key: "alpha",
-            message: format!("`alpha` must be finite and not negative, but is {}", self.alpha),
-        })
+        require_amount("alpha", self.alpha)
+    }
+
+    fn updating(&self) -> Option<Updating> {
+        Some(Updating::Whole)
     }
 
     fn fit(&self, _: &Context, train: &Examples) -> Result<NaiveBayesModel> {
-        let under = Loading { schema: train.schema.clone(), encoding: train.x.encoding.clone() };
-        self.model(Tally::of(train, self.numeric), &under)
+        self.model(Tally::of(train, self.numeric, None), &train.loading())
     }
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<NaiveBayesModel> {
@@ -119,5 +128,11 @@ impl Model for NaiveBayesModel {
 
     fn explain(&self, under: &Loading) -> Vec<Section> {
         explain::sections(&self.scorer, under)
+    }
+
+    fn update(&mut self, _: &Context, more: &Examples) -> Result<Updated> {
+        let tally = Tally::of(more, self.settings.numeric, Some((&self.tally, &self.encoding)));
+        *self = self.settings.model(tally, &more.loading())?;
+        Ok(Updated { encoding: self.encoding.clone(), counts: Vec::new() })
     }
 }

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use super::Numeric;
 use super::density::{Grid, Normal};
 use crate::base::{Archive, Encoding, Indicators, Result, Target, View};
-use crate::data::Outcome;
 use crate::data::moments::{Moments, column_moments};
 use crate::learners::{Examples, Loading};
 
@@ -34,7 +33,8 @@ struct Members {
 }
 
 impl Tally {
-    pub fn of(train: &Examples, numeric: Numeric) -> Self {
+    /// The tally of `train`, added to any `earlier` one, whose encoding that of `train` extends.
+    pub fn of(train: &Examples, numeric: Numeric, earlier: Option<(&Self, &Encoding)>) -> Self {
         let Target::Classes { labels, count } = &train.y else {
             unreachable!("the task has been checked")
         };
@@ -45,16 +45,40 @@ impl Tally {
             weights: train.weights.as_ref().map(|all| indices.iter().map(|&it| all[it]).collect()),
         };
         let members: Vec<Members> = indices.iter().map(members).collect();
-        let mut tally = Self::new(members.par_iter().map(Members::tally).collect());
+        let mut classes: Vec<ClassTally> = members.par_iter().map(Members::tally).collect();
+        if let Some((earlier, encoding)) = earlier {
+            for (own, old) in classes.iter_mut().zip(&earlier.classes) {
+                own.absorb(&train.x.encoding, old, encoding);
+            }
+        }
+        let mut tally = Self::new(classes);
         if numeric == Numeric::Kernel {
             let bin = |(class, members): (usize, &Members)| {
-                members
-                    .masses(&tally.grids(class, &train.x.encoding), &tally.classes[class].moments)
+                let grids = tally.grids(class, &train.x.encoding);
+                let mut masses = members.masses(&grids);
+                if let Some((old, encoding)) = earlier.filter(|it| class < it.0.classes.len()) {
+                    old.move_masses(class, encoding, &grids, &mut masses);
+                }
+                masses.concat()
             };
             let masses: Vec<_> = members.par_iter().enumerate().map(bin).collect();
             tally.classes.iter_mut().zip(masses).for_each(|(class, masses)| class.masses = masses);
         }
         tally
+    }
+
+    /// Shares the weight at each point of a class's grids out among the points of other `grids`.
+    fn move_masses(&self, class: usize, encoding: &Encoding, grids: &[Grid], to: &mut [Vec<f64>]) {
+        let (own, mut masses) = (&self.classes[class], self.classes[class].masses.iter());
+        for (column, old) in self.grids(class, encoding).into_iter().enumerate() {
+            let (grid, seen) = (grids[column], own.moments[column]);
+            for (point, &mass) in masses.by_ref().take(old.points()).enumerate() {
+                grid.add(old.value(point), mass, &mut to[column]);
+            }
+            if old.points() == 0 {
+                grid.add(seen.mean, seen.weight, &mut to[column]);
+            }
+        }
     }
 
     fn new(classes: Vec<ClassTally>) -> Self {
@@ -106,10 +130,7 @@ impl Tally {
     }
 
     pub fn load(archive: &mut Archive, loading: &Loading, numeric: Numeric) -> Result<Self> {
-        let count = match &loading.schema.outcome {
-            Outcome::Classes { names, .. } => names.len(),
-            Outcome::Values => 0,
-        };
+        let count = loading.schema.classes();
         let encoding = &loading.encoding;
         let (columns, indicators) =
             (encoding.fill.len(), encoding.nominal.iter().map(|it| it.count).sum::<usize>());
@@ -158,6 +179,21 @@ impl Tally {
     }
 }
 
+impl ClassTally {
+    fn absorb(&mut self, encoding: &Encoding, old: &Self, old_encoding: &Encoding) {
+        self.weight += old.weight;
+        self.moments.iter_mut().zip(&old.moments).for_each(|(own, old)| *own = old.merge(*own));
+        let (mut first, mut old_levels) = (0, old.levels.iter());
+        let mut old_columns = old_encoding.nominal.iter().peekable();
+        for Indicators { column, count, .. } in &encoding.nominal {
+            let known = old_columns.next_if(|it| it.column == *column).map_or(0, |it| it.count);
+            let own = self.levels[first..first + known].iter_mut();
+            own.zip(old_levels.by_ref()).for_each(|(own, old)| *own += old);
+            first += count;
+        }
+    }
+}
+
 impl Members {
     fn weight(&self, index: usize) -> f64 {
         self.weights.as_ref().map_or(1.0, |weights| weights[index])
@@ -190,12 +226,13 @@ impl Members {
         levels
     }
 
-    fn masses(&self, grids: &[Grid], moments: &[Moments]) -> Vec<f64> {
+    fn masses(&self, grids: &[Grid]) -> Vec<Vec<f64>> {
+        let moments = &column_moments(&self.x.table, &self.x.rows, self.weights.as_deref());
         let mut masses: Vec<Vec<f64>> = grids.iter().map(|grid| vec![0.0; grid.points()]).collect();
         self.each_cell(moments, |column, cell, weight| {
             grids[column].add(cell.into(), weight, &mut masses[column]);
         });
-        masses.concat()
+        masses
     }
 
     /// Visits the cells that are present as (column, cell, weight). A column's zeros, which sparse

@@ -8,18 +8,17 @@ use rayon::prelude::*;
 
 use super::{Design, Lesson, NetworkModel};
 use crate::base::random::stream;
-use crate::base::split::Population;
 use crate::base::{Result, Target, lock};
 use crate::data::Units;
-use crate::learners::{Context, Examples, Fitted, Fold, Loading, Model, Outputs, Seconds, Sink};
+use crate::learners::{Context, Examples, Fitted, Fold, Model, Outputs, Seconds, Sink};
 use crate::solvers::network::{Course, Job, Rows, Schedule, Trained};
 
-pub fn fit(design: &impl Design, context: &Context, train: &Examples) -> Result<NetworkModel> {
-    let fitted = Mutex::new(None);
-    train_all(std::slice::from_ref(design), &[(context, train)], &|_, _, model, _| {
-        *lock(&fitted) = Some(model);
+pub fn fit_each(design: &impl Design, jobs: &[(&Context, &Examples)]) -> Vec<Result<NetworkModel>> {
+    let fitted: Vec<_> = jobs.iter().map(|_| Mutex::new(None)).collect();
+    train_all(std::slice::from_ref(design), jobs, &|job, _, model, _| {
+        *lock(&fitted[job]) = Some(model);
     });
-    lock(&fitted).take().expect("every fit is reported")
+    fitted.iter().map(|model| lock(model).take().expect("every fit is reported")).collect()
 }
 
 pub fn sweep(designs: &[impl Design], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
@@ -108,10 +107,6 @@ fn rounds(stacks: &[(Course, Vec<Assignment>)], memory: u64) -> Vec<Vec<(&Course
     rounds
 }
 
-fn loading(train: &Examples) -> Loading {
-    Loading { schema: train.schema.clone(), encoding: train.x.encoding.clone() }
-}
-
 /// The jobs that serve every candidate on one fold. A candidate that the fold cannot bear is reported.
 fn assign(
     designs: &[impl Design],
@@ -125,7 +120,7 @@ fn assign(
     let mut assign_one = |candidate: usize| -> Result<()> {
         let design = &designs[candidate];
         let Lesson { course, schedule, held_out } =
-            design.lesson(design.network(&loading(train))?, train)?;
+            design.lesson(design.network(&train.loading())?, train)?;
         let rows = match splits.iter().find(|split| split.0 == held_out) {
             Some(split) => split.1.clone(),
             None => {
@@ -163,16 +158,17 @@ fn finish(
     rows: &Rows,
     trained: Trained,
 ) -> Result<NetworkModel> {
-    let mut model = NetworkModel::new(design, &loading(train), trained, rows.units)?;
+    let mut model = NetworkModel::new(design, &train.loading(), trained, rows.units)?;
     design.calibrate(&mut model, &context.device, rows).map(|()| model)
 }
 
 /// The training rows as the solver takes them, with the share `held_out` set aside.
 fn rows(examples: &Examples, held_out: Option<f64>, seed: u64) -> Result<Rows> {
-    let Examples { x, y, groups, .. } = examples;
+    let Examples { x, y, .. } = examples;
     let (mut train, mut validation) = ((0..x.len() as u32).collect(), Vec::new());
     if let Some(share) = held_out {
-        let split = Population { y, groups: groups.as_deref() }
+        let split = examples
+            .population()
             .holdout(share, &mut stream(seed, "early stopping", 0))
             .map_err(|error| error.at("`early_stopping`"))?;
         (train, validation) = (split.train(0), split.test(0).to_vec());
@@ -194,7 +190,7 @@ fn rows(examples: &Examples, held_out: Option<f64>, seed: u64) -> Result<Rows> {
         }
         Target::Values(values) => {
             let standard = standard_units(values, examples.weights.as_deref());
-            let units = if examples.scale_target { standard } else { Units::PLAIN };
+            let units = if examples.scales_target() { standard } else { Units::PLAIN };
             let spread = standard.unit.hypot(standard.origin - units.origin) / units.unit;
             (values.iter().map(|&value| units.store(value)).collect(), units, spread * spread)
         }

@@ -6,6 +6,7 @@ use super::model::{features, output_count};
 use super::{Cnn, Design, Lesson, LossName, Mlp, learns_by_design};
 use crate::base::{Archive, Error, Result, Task};
 use crate::data::ImageShape;
+use crate::data::Scale;
 use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
 use crate::ops::network::{Activation, Image, Loss, Optimizer};
 use crate::solvers::network::{Course, Network, Schedule};
@@ -45,8 +46,8 @@ impl Learner for Cnn {
     const TASKS: &'static [Task] = LossName::Auto.tasks();
     learns_by_design!(Self::clone);
 
-    fn image_channels(&self) -> Option<usize> {
-        self.shape.as_ref().map(|shape| *shape.get(2).unwrap_or(&1))
+    fn usual_scale(&self) -> Scale {
+        self.shape.as_ref().map_or(Scale::Auto, |shape| Scale::Image(*shape.get(2).unwrap_or(&1)))
     }
 
     fn tasks(&self) -> &'static [Task] {
@@ -88,11 +89,7 @@ impl Cnn {
                 "shape = {shape:?} does not multiply out to the data's {features} columns"
             )));
         }
-        Ok(Image {
-            height: shape[0],
-            width: shape[1],
-            channels: self.image_channels().unwrap_or(1),
-        })
+        Ok(Image { height: shape[0], width: shape[1], channels: *shape.get(2).unwrap_or(&1) })
     }
 
     fn loss_for(&self, task: Task) -> Loss {

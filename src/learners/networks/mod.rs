@@ -13,6 +13,7 @@ pub use model::NetworkModel;
 pub use perceptron::Perceptron;
 pub use settings::{Cnn, LossName, Mlp};
 
+use super::values::require;
 use super::{BadSetting, Examples, Loading};
 use crate::base::Result;
 use crate::device::Device;
@@ -43,14 +44,8 @@ struct Lesson {
     held_out: Option<f64>,
 }
 
-/// Refuses a number, unless it `is_sound`, by saying what it `must` be.
-fn require(key: &'static str, value: f64, is_sound: bool, must: &str) -> Result<(), BadSetting> {
-    let fault = || BadSetting { key, message: format!("`{key}` must be {must}, but is {value}") };
-    is_sound.then_some(()).ok_or_else(fault)
-}
-
 fn require_learning_rate(rate: f64) -> Result<(), BadSetting> {
-    require("learning_rate", rate, rate > 0.0 && rate.is_finite(), "finite and above 0")
+    require("learning_rate", rate, "finite and above 0", rate > 0.0 && rate.is_finite())
 }
 
 /// The items of [`Learner`](super::Learner) that follow from a [`Design`], which `$design` makes
@@ -64,7 +59,11 @@ macro_rules! learns_by_design {
         }
 
         fn fit(&self, context: &Context, train: &Examples) -> Result<Self::Model> {
-            super::fitting::fit(&$design(self), context, train)
+            self.fit_each(&[(context, train)]).remove(0)
+        }
+
+        fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Self::Model>> {
+            super::fitting::fit_each(&$design(self), jobs)
         }
 
         fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<Self::Model> {

@@ -151,12 +151,12 @@ const MOST_CHANNELS: usize = 1 << 12;
 const WIDEST_WINDOW: usize = 63;
 
 fn require_size(key: &'static str, size: usize, most: usize) -> Result<(), BadSetting> {
-    require(key, size as f64, (1..=most).contains(&size), &format!("from 1 to {most}"))
+    require(key, size as f64, &format!("from 1 to {most}"), (1..=most).contains(&size))
 }
 
 fn require_layers(key: &'static str, sizes: &[usize], most: usize) -> Result<(), BadSetting> {
     let must = format!("at most {MOST_LAYERS} layers long");
-    require(key, sizes.len() as f64, sizes.len() <= MOST_LAYERS, &must)?;
+    require(key, sizes.len() as f64, &must, sizes.len() <= MOST_LAYERS)?;
     sizes.iter().try_for_each(|&size| require_size(key, size, most))
 }
 
@@ -173,13 +173,13 @@ impl Cnn {
         }
         self.learning_rate.map_or(Ok(()), require_learning_rate)?;
         for (key, share) in [("momentum", self.momentum), ("dropout", self.dropout)] {
-            require(key, share, (0.0..1.0).contains(&(share as f32)), "at least 0 and below 1")?;
+            require(key, share, "at least 0 and below 1", (0.0..1.0).contains(&(share as f32)))?;
         }
         for (key, size) in [("l2", self.l2), ("target_loss", self.target_loss.unwrap_or(0.0))] {
-            require(key, size, (0.0..f64::INFINITY).contains(&size), "finite and not negative")?;
+            require(key, size, "finite and not negative", (0.0..f64::INFINITY).contains(&size))?;
         }
         let is_share = self.validation > 0.0 && self.validation < 1.0;
-        require("validation", self.validation, is_share, "between 0 and 1")
+        require("validation", self.validation, "between 0 and 1", is_share)
     }
 
     pub(super) fn idle(&self) -> Option<BadSetting> {

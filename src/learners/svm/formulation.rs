@@ -61,7 +61,8 @@ impl<'a> Training<'a> {
             // The intercept is free, so centring changes nothing but the digits that survive.
             let mean = values[0] + mean_of(&|y| y - values[0]);
             let spread = mean_of(&|y| (y - mean).powi(2)).sqrt();
-            target_units = (mean, if examples.scale_target && spread > 0.0 { spread } else { 1.0 });
+            target_units =
+                (mean, if examples.scales_target() && spread > 0.0 { spread } else { 1.0 });
             targets = values.iter().map(|y| (y - mean) / target_units.1).collect();
         }
         let x = examples.x.select(order.iter().copied());

@@ -21,7 +21,7 @@ use super::{
     BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds,
     Section, Sink,
 };
-use crate::base::{Archive, Prediction, Result, Target, Task, View};
+use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use formulation::Training;
 use model::Ensemble;
@@ -30,10 +30,6 @@ pub use settings::{Kernel, Svm};
 /// Support vectors, with their coefficients in each machine.
 #[derive(Debug)]
 pub struct SvmModel(Ensemble);
-
-fn class_count(train: &Examples) -> usize {
-    if let Target::Classes { count, .. } = train.y { count } else { 0 }
-}
 
 impl Learner for Svm {
     const NAME: &'static str = "svm";
@@ -55,7 +51,7 @@ impl Learner for Svm {
     fn fit(&self, context: &Context, train: &Examples) -> Result<SvmModel> {
         let training = Training::new(train, self.is_movable());
         let learned = fit::fit(&[self], context, &training, true)?.remove(0)?;
-        Ok(SvmModel(Ensemble::new(&training.x, vec![(self.clone(), learned)], class_count(train))))
+        Ok(SvmModel(Ensemble::new(&training.x, vec![(self.clone(), learned)], train.y.classes())))
     }
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<SvmModel> {
@@ -116,8 +112,8 @@ fn sweep_fold(group: &[&Svm], fold: &Fold, outputs: Outputs) -> Result<Vec<Resul
         }));
     }
     let count = members.len() as f64;
-    let ensemble = (!members.is_empty())
-        .then(|| Ensemble::new(&training.x, members, class_count(&fold.train)));
+    let ensemble =
+        (!members.is_empty()).then(|| Ensemble::new(&training.x, members, fold.train.y.classes()));
     drop(training);
     let fit = start.elapsed().as_secs_f64() / count;
     let predictions = ensemble

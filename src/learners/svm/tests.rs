@@ -9,7 +9,7 @@ use rand_distr::StandardNormal;
 
 use super::*;
 use crate::base::random::stream;
-use crate::data::{Dataset, Scale, fit_encoding};
+use crate::data::{Dataset, Scale};
 use crate::device::{Choice, for_tests, for_tests_within};
 
 const KERNELS: [Kernel; 4] = [Kernel::Linear, Kernel::Polynomial, Kernel::Rbf, Kernel::Sigmoid];
@@ -43,16 +43,7 @@ impl Case {
         }
         .unwrap();
         let all: Vec<u32> = (0..y.len() as u32).collect();
-        let encoding = fit_encoding(&schema, &rows.x, &all, None, Scale::None);
-        let view = View::whole(rows.x, encoding.into());
-        let train = Examples {
-            schema,
-            x: view,
-            y: rows.y,
-            weights: None,
-            groups: None,
-            scale_target: false,
-        };
+        let train = Examples::of(&schema, &rows, all).encoded(Scale::None);
         Self { x, y, task, train }
     }
 

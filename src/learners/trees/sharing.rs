@@ -52,6 +52,23 @@ pub fn sweep<L: SharedFit>(group: &[&L], folds: &[Fold], outputs: Outputs, sink:
     });
 }
 
+/// [`sweep`] for ensembles of so many `members`. A large one keeps all cores busy by itself, and
+/// several at once would fill the memory.
+pub fn sweep_large<L: SharedFit>(
+    group: &[&L],
+    members: usize,
+    folds: &[Fold],
+    outputs: Outputs,
+    sink: Sink<'_>,
+) {
+    const MOST_ROWS_TIMES_MEMBERS: usize = 1 << 25;
+    let rows = folds.iter().map(|fold| fold.train.x.len()).max().unwrap_or(1);
+    let together = (MOST_ROWS_TIMES_MEMBERS / (rows * members)).max(1);
+    for (folds, first) in folds.chunks(together).zip((0..).step_by(together)) {
+        sweep(group, folds, outputs, &|fold, candidate, it| sink(first + fold, candidate, it));
+    }
+}
+
 fn fit_and_predict<L: SharedFit>(
     group: &[&L],
     fold: &Fold,

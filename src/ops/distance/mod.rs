@@ -8,6 +8,9 @@ pub(super) mod panel;
 pub(super) use norm::{Norm, ROUNDING};
 pub use pairwise::pairwise_distances;
 
+use super::Neighbour;
+use crate::base::View;
+
 /// A way to measure the distance between two rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Metric {
@@ -50,4 +53,16 @@ impl Metric {
             Self::Minkowski(_) | Self::Chebyshev => Norm::Largest,
         }
     }
+}
+
+/// The exact distance from the `query`th row of `x` to each of `others`, as a search would find it.
+pub fn distances_within(metric: Metric, x: &View, query: usize, others: &[u32]) -> Vec<Neighbour> {
+    let mut near: Vec<_> = others.iter().map(|&row| Neighbour { distance: 0.0, row }).collect();
+    fearless_simd::dispatch!(super::simd_level(), _ => {
+        let ruler = exact::Ruler::new(metric, &x.encoding, x.row(query));
+        for other in &mut near {
+            other.distance = metric.distance_of(ruler.key(x.row(other.row as usize)));
+        }
+    });
+    near
 }

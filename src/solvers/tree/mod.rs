@@ -15,6 +15,7 @@ pub mod gradient;
 mod grower;
 pub mod multiway;
 pub mod random;
+pub mod relevance;
 mod samples;
 mod search;
 mod tally;

@@ -59,7 +59,7 @@ pub struct Survey {
     pub total: Tally,
     mean: f64,
     /// For regression, the weighted sum of squared distances from the mean.
-    scatter: f64,
+    pub scatter: f64,
 }
 
 impl Survey {

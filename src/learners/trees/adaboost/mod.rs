@@ -9,8 +9,6 @@ mod committee;
 mod rounds;
 mod settings;
 
-use std::any::Any;
-
 use committee::Committee;
 use rounds::{Lesson, Round, TOKEN_SAY, boost, seed_of};
 pub use settings::{AdaBoost, Boosting, Emphasis};
@@ -18,12 +16,12 @@ pub use settings::{AdaBoost, Boosting, Emphasis};
 use super::importances::Importances;
 use super::scores::{are_classes, present_classes};
 use super::sharing::{self, SharedFit, by_stage};
-use super::{Tree, class_count, require_learning_rate, require_size, tree};
+use super::{Tree, as_tree, require_learning_rate, require_size, tree};
 use crate::base::{Archive, Error, Prediction, Result, Target, Task, View};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Blueprint, Body, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs,
-    Section, Sink, log_scores,
+    BadSetting, Body, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs, Section,
+    Sink, log_scores,
 };
 use crate::solvers::tree::{DecisionTree, Outcomes, RankedRows, Sample};
 
@@ -41,11 +39,6 @@ pub struct AdaBoostModel {
     present: Vec<u32>,
 }
 
-/// The base learner, if it is a tree that can be grown on columns that all rounds share.
-fn as_tree(base: &dyn Blueprint) -> Option<&Tree> {
-    (base.learner() as &dyn Any).downcast_ref().filter(|_| base.only_scales())
-}
-
 impl AdaBoost {
     fn boost_trees(
         &self,
@@ -55,7 +48,7 @@ impl AdaBoost {
         present: usize,
     ) -> Result<(Committee, Vec<Round>)> {
         base.check_criterion()?;
-        let (rows, classes) = (RankedRows::new(&train.x, MOST_BINS), class_count(&train.schema));
+        let (rows, classes) = (RankedRows::new(&train.x, MOST_BINS), train.schema.classes());
         let (trees, rounds) = boost(self, context, train, present, |_, lesson| {
             let weights = if let Lesson::Weighted(weights) = lesson { Some(weights) } else { None };
             let outcomes = Outcomes::new(&train.y, weights);
@@ -101,7 +94,7 @@ impl Learner for AdaBoost {
     type Model = AdaBoostModel;
 
     fn tasks(&self) -> &'static [Task] {
-        self.base.blueprint().map_or(Self::TASKS, |base| base.learner().tasks())
+        Member::common_tasks([&self.base])
     }
 
     fn members(&mut self) -> Vec<(&'static str, Option<usize>, &mut Member)> {
@@ -118,7 +111,7 @@ impl Learner for AdaBoost {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        Some(BadSetting { key: "base", ..self.base.blueprint().ok()?.learner().idle_setting()? })
+        self.base.idle_setting("base")
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<AdaBoostModel> {
@@ -130,11 +123,11 @@ impl Learner for AdaBoost {
             Some(tree) => self.boost_trees(tree, context, train, present.len())?,
             None => self.boost_any(context, train, present.len())?,
         };
-        Ok(AdaBoostModel { committee, rounds, classes: class_count(&train.schema), present })
+        Ok(AdaBoostModel { committee, rounds, classes: train.schema.classes(), present })
     }
 
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<AdaBoostModel> {
-        let (base, classes) = (self.base.blueprint()?, class_count(&loading.schema));
+        let (base, classes) = (self.base.blueprint()?, loading.schema.classes());
         let present = archive.take("classes", |present| are_classes(present, classes))?;
         let numbers = archive.take("rounds", |numbers: &[u32]| !numbers.is_empty())?;
         let errors = archive.take("errors", |errors: &[f64]| errors.len() == numbers.len())?;
@@ -159,7 +152,7 @@ impl Learner for AdaBoost {
     }
 
     fn solver_tolerance(&self) -> f64 {
-        self.base.blueprint().map_or(0.0, |base| base.learner().solver_tolerance())
+        Member::tolerance([&self.base])
     }
 
     fn share_key(&self) -> Option<String> {

@@ -3,29 +3,26 @@
 //! A tree depends on its own seed alone, and its top is the shallower tree of that seed. One forest
 //! therefore serves every `trees` and `max_depth` of a grid.
 
+mod growth;
 mod out_of_bag;
 mod settings;
 
 use std::num::NonZeroU32;
 
-use rand::RngExt;
-use rayon::prelude::*;
-
+pub use growth::{Growth, Trees};
 pub use settings::{Forest, Importance, MaxFeatures};
 
 use super::importances::Importances;
-use super::scores::from_shares;
+use super::require_size;
 use super::sharing::{self, SharedFit, by_stage, distinct};
-use super::{class_count, require_size};
-use crate::base::{Archive, Error, Prediction, Result, Task, View, random};
+use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::{
     BadSetting, Cell, Context, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,
     Sink,
 };
-use crate::ops::trees::{Ensemble, FlatTree, Request, Slot};
-use crate::solvers::tree::random::{Grown, RandomTrees, Scratch, Settings};
-use crate::solvers::tree::{ByteRows, Outcomes};
+use crate::ops::trees::{FlatTree, Request};
+use crate::solvers::tree::random::Settings;
 
 /// A forest, with what its training rows say of it.
 #[derive(Debug)]
@@ -37,93 +34,17 @@ pub struct ForestModel {
     permutation: Option<Importances>,
 }
 
-/// A forest's trees, and what their sums mean.
-#[derive(Debug)]
-pub struct Trees {
-    ensemble: Ensemble,
-    /// Zero for regression, where a tree's answer `a` stands for `unit * (origin + a)`.
-    classes: usize,
-    origin: f64,
-    unit: f64,
-}
-
-/// Trees that still refer to the coded training rows.
-struct Growth {
-    rows: ByteRows,
-    outcomes: Outcomes,
-    origin: f64,
-    grown: Vec<Grown>,
-}
-
-impl Growth {
-    fn new(group: &[&Forest], context: &Context, train: &Examples) -> Result<Self> {
+impl Forest {
+    /// The trees of the largest of `group`, with answers at each one's depth.
+    fn grow(group: &[&Self], context: &Context, train: &Examples) -> Result<Growth> {
         let settings = Settings {
             slots: group[0].max_features.among(train.x.table.columns(), train.y.task())?,
             min_leaf: group[0].min_leaf.get() as usize,
-            bootstrap: group[0].bootstrap,
+            draws: group[0].bootstrap.then_some(train.x.len()),
             depths: distinct(group.iter().map(|forest| forest.max_depth.get())),
         };
-        let rows = ByteRows::new(&train.x, &train.x, Slot::MOST_CODES)?;
-        let outcomes = Outcomes::new(&train.y, train.weights.as_deref());
-        let trees = RandomTrees::new(&rows, &outcomes, settings);
         let count = group.iter().map(|forest| forest.trees.get()).max().unwrap_or(0);
-        let grow = |scratch: &mut Scratch, index: u32| {
-            context.device.stop().check()?;
-            Ok(trees
-                .grow(random::stream(context.seed, "forest tree", index.into()).random(), scratch))
-        };
-        let grown =
-            (0..count).into_par_iter().map_init(Scratch::default, grow).collect::<Result<_>>()?;
-        Ok(Self { origin: trees.origin, grown, rows, outcomes })
-    }
-
-    fn importances(&self, columns: usize) -> Importances {
-        let gains = self.grown.iter().flat_map(|grown| grown.gains.iter().copied());
-        Importances::of_slots(gains, &self.rows.coding, columns)
-    }
-
-    /// The trees, and the rows that each was grown on.
-    fn finish(self) -> (Trees, Vec<Vec<u64>>) {
-        let (trees, bags) = self.grown.into_iter().map(|grown| (grown.tree, grown.bag)).unzip();
-        let Outcomes { classes, unit, .. } = self.outcomes;
-        let ensemble = Ensemble::new(self.rows.coding, trees, classes.max(1));
-        (Trees { ensemble, classes, origin: self.origin, unit }, bags)
-    }
-}
-
-impl Trees {
-    /// The answers of each number of trees in `stages`, when they are cut off at `depth`.
-    fn predict(
-        &self,
-        request: Request,
-        device: &Device,
-        x: &View,
-        outputs: Outputs,
-    ) -> Result<Vec<Prediction>> {
-        let sums = self.ensemble.staged_sums(device, x, request)?;
-        let answers = |(sums, &trees): (&Vec<f32>, &usize)| self.answers(sums, |_| trees, outputs);
-        Ok(sums.iter().zip(request.stages).map(answers).collect())
-    }
-
-    /// What the sums mean, given how many trees each row's are over.
-    fn answers(
-        &self,
-        sums: &[f32],
-        trees: impl Fn(usize) -> usize,
-        outputs: Outputs,
-    ) -> Prediction {
-        let Self { classes, origin, unit, .. } = *self;
-        if classes == 0 {
-            let value =
-                |(row, &sum): (usize, &f32)| unit * (origin + f64::from(sum) / trees(row) as f64);
-            return Prediction::Values(sums.iter().enumerate().map(value).collect());
-        }
-        from_shares(sums.len() / classes, classes, outputs, |row, shares| {
-            shares
-                .iter_mut()
-                .zip(&sums[row * classes..])
-                .for_each(|(share, &sum)| *share = sum.into());
-        })
+        Growth::new(settings, count, |_| None, context, train)
     }
 }
 
@@ -148,7 +69,7 @@ impl Learner for Forest {
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<ForestModel> {
-        let (growth, columns) = (Growth::new(&[self], context, train)?, train.x.table.columns());
+        let (growth, columns) = (Self::grow(&[self], context, train)?, train.x.table.columns());
         let importances = growth.importances(columns);
         let permutation = (self.importance == Importance::Permutation && self.bootstrap)
             .then(|| out_of_bag::permutation_importances(&growth, columns, context))
@@ -160,16 +81,11 @@ impl Learner for Forest {
     }
 
     fn load(&self, archive: &mut Archive, Loading { schema, .. }: &Loading) -> Result<ForestModel> {
-        let classes = class_count(schema);
-        let ensemble = Ensemble::load(archive, schema.columns.len(), classes.max(1))?;
-        if ensemble.trees().len() != self.trees.get() as usize {
-            return Err(Error::input("it has another number of trees than its settings say"));
-        }
-        let target = archive.take("target_units", |units: &[f64]| units.len() == 2)?;
+        let trees = Trees::load(archive, schema, self.trees.get() as usize)?;
         let has_permutation = archive.has("permutation_importances");
         let mut importances = |name| Importances::load(archive, name, schema);
         Ok(ForestModel {
-            trees: Trees { ensemble, classes, origin: target[0], unit: target[1] },
+            trees,
             importances: importances("importances")?,
             permutation: has_permutation
                 .then(|| importances("permutation_importances"))
@@ -184,16 +100,8 @@ impl Learner for Forest {
     }
 
     fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
-        // A large forest keeps all cores busy by itself, and several at once would fill the memory.
-        const MOST_ROWS_TIMES_TREES: usize = 1 << 25;
         let trees = group.iter().map(|forest| forest.trees.get() as usize).max().unwrap_or(1);
-        let rows = folds.iter().map(|fold| fold.train.x.len()).max().unwrap_or(1);
-        let together = (MOST_ROWS_TIMES_TREES / (rows * trees)).max(1);
-        for (folds, first) in folds.chunks(together).zip((0..).step_by(together)) {
-            sharing::sweep(group, folds, outputs, &|fold, candidate, it| {
-                sink(first + fold, candidate, it)
-            });
-        }
+        sharing::sweep_large(group, trees, folds, outputs, sink);
     }
 }
 
@@ -201,7 +109,7 @@ impl SharedFit for Forest {
     type Shared = (Trees, Importances);
 
     fn fit_group(group: &[&Self], context: &Context, train: &Examples) -> Result<Self::Shared> {
-        let growth = Growth::new(group, context, train)?;
+        let growth = Self::grow(group, context, train)?;
         let importances = growth.importances(train.x.table.columns());
         Ok((growth.finish().0, importances))
     }
@@ -234,13 +142,12 @@ impl SharedFit for Forest {
 
 impl Model for ForestModel {
     fn predict(&self, device: &Device, x: &View, outputs: Outputs) -> Result<Prediction> {
-        let whole = Request { stages: &[self.trees.ensemble.trees().len()], depth: u32::MAX };
+        let whole = Request { stages: &[self.trees.count()], depth: u32::MAX };
         Ok(self.trees.predict(whole, device, x, outputs)?.remove(0))
     }
 
     fn save(&self, archive: &mut Archive) {
-        self.trees.ensemble.save(archive);
-        archive.put("target_units", vec![self.trees.origin, self.trees.unit]);
+        self.trees.save(archive);
         archive.put("out_of_bag", Vec::from_iter(self.out_of_bag));
         self.importances.save(archive, "importances");
         if let Some(permutation) = &self.permutation {

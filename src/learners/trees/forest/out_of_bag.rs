@@ -11,9 +11,28 @@ use crate::learners::trees::importances::Importances;
 use crate::learners::{Context, Examples, Outputs};
 use crate::metrics::{Metric, Truth};
 use crate::solvers::tree::Sample;
+use crate::solvers::tree::random::Grown;
 
 fn is_out(bag: &[u64], row: usize) -> bool {
     bag[row / 64] >> (row % 64) & 1 == 0
+}
+
+impl Growth {
+    /// For one training row, the class or number of each tree that left it out.
+    pub fn answers_out_of_bag(&self, row: usize) -> Vec<f64> {
+        let answer = |grown: &Grown| {
+            let mut best = (0, f32::NEG_INFINITY);
+            grown.tree.each_amount(
+                grown.tree.leaf(|slot| self.rows.code(row, slot)),
+                |class, it| {
+                    best = if it > best.1 { (class, it) } else { best };
+                },
+            );
+            let value = self.outcomes.unit * (self.origin + f64::from(best.1));
+            if self.outcomes.classes > 0 { best.0 as f64 } else { value }
+        };
+        self.grown.iter().filter(|grown| is_out(&grown.bag, row)).map(answer).collect()
+    }
 }
 
 /// Accuracy or R², when each row is predicted by the trees that left it out, if there are any.

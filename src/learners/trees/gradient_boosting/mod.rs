@@ -14,9 +14,10 @@ pub use settings::GradientBoosting;
 use super::importances::Importances;
 use super::scores::are_classes;
 use super::sharing::{self, SharedFit, by_stage};
-use super::{class_count, require, require_learning_rate, require_size};
+use super::{require, require_learning_rate, require_size};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
+use crate::learners::values::{require_amount, require_share};
 use crate::learners::{
     BadSetting, Cell, Context, Examples, Fold, Learner, Loading, Model, Outputs, Section, Sink,
     log_scores,
@@ -104,10 +105,10 @@ impl Learner for GradientBoosting {
         require_size("rounds", self.rounds)?;
         require_learning_rate(self.learning_rate)?;
         require("max_leaves", self.max_leaves.get(), "at least 2", self.max_leaves.get() >= 2)?;
-        require("l2", l2, "finite and not negative", (0.0..f64::INFINITY).contains(&l2))?;
+        require_amount("l2", l2)?;
         require("bins", bins, "from 2 to 255", (2..=Slot::MOST_CODES).contains(&(bins as usize)))?;
         for (key, share) in [("rows", self.rows), ("columns", self.columns)] {
-            require(key, share, "above 0 and at most 1", share > 0.0 && share <= 1.0)?;
+            require_share(key, share)?;
         }
         (self.validation)
             .map_or(Ok(()), |it| require("validation", it, "between 0 and 1", it > 0.0 && it < 1.0))
@@ -131,7 +132,7 @@ impl Learner for GradientBoosting {
         archive: &mut Archive,
         Loading { schema, .. }: &Loading,
     ) -> Result<GradientBoostingModel> {
-        let classes = class_count(schema);
+        let classes = schema.classes();
         let present = archive.take("classes", |present| are_classes(present, classes))?;
         let outputs = Link::outputs(&present);
         let start = archive.take("start", |start: &[f64]| start.len() == outputs)?;

@@ -6,7 +6,6 @@ use rayon::prelude::*;
 
 use super::loss::Loss;
 use super::{GradientBoosting, GradientBoostingModel, best_round};
-use crate::base::split::Population;
 use crate::base::{Result, random};
 use crate::learners::trees::importances::Importances;
 use crate::learners::{Context, Examples};
@@ -95,7 +94,8 @@ impl Rows {
         if !settings.early_stopping {
             return Ok(Self { fitted: (0..train.x.len() as u32).collect(), carried: Vec::new() });
         }
-        let split = Population { y: &train.y, groups: train.groups.as_deref() }
+        let split = train
+            .population()
             .holdout(settings.validation.unwrap_or(0.1), &mut random::stream(seed, "validation", 0))
             .map_err(|error| error.at("`early_stopping`"))?;
         Ok(Self { fitted: split.train(0), carried: split.test(0).to_vec() })

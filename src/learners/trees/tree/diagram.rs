@@ -1,6 +1,6 @@
 //! A tree in the user's names and units.
 
-use crate::data::{Column, ColumnKind, Outcome, Schema, Units, format_date};
+use crate::data::{Column, ColumnKind, Outcome, Schema};
 use crate::learners::{Branch, Conclusion, Diagram, DiagramNode};
 use crate::solvers::tree::{Answer, DecisionTree, Missing, Node, Test};
 
@@ -116,11 +116,7 @@ impl Cells {
 
     /// What follows the column's name, such as `<= 2.5`.
     fn words(&self, column: &Column) -> String {
-        let number = |cell: f32| match column.kind {
-            ColumnKind::Date(units) => format_date(units.restore(cell).floor()),
-            ColumnKind::Numeric(units) => shortest(cell, units),
-            ColumnKind::Nominal(_) => cell.to_string(),
-        };
+        let number = |cell: f32| column.words(cell);
         let names = |levels: &[u32]| {
             let ColumnKind::Nominal(names) = &column.kind else { return String::new() };
             levels.iter().map(|&level| &*names[level as usize]).collect::<Vec<_>>().join(", ")
@@ -139,23 +135,5 @@ impl Cells {
             Present::Except(levels) => format!("not in {{{}}}", names(levels)),
         };
         if self.missing { present + " or missing" } else { present }
-    }
-}
-
-/// The number that a threshold stands for, in as few digits as tell it from its neighbours.
-fn shortest(threshold: f32, units: Units) -> String {
-    // Halfway between two rounded fractions can be one step off the halfway that the user would write.
-    let slack = if threshold.fract() == 0.0 {
-        threshold..=threshold
-    } else {
-        threshold.next_down()..=threshold.next_up()
-    };
-    let exact = units.restore(threshold);
-    let mut rounded = (0..17).filter_map(|digits| format!("{exact:.digits$e}").parse::<f64>().ok());
-    let number = rounded.find(|&number| slack.contains(&units.store(number))).unwrap_or(exact);
-    if number == 0.0 || (1e-4..1e15).contains(&number.abs()) {
-        number.to_string()
-    } else {
-        format!("{number:e}")
     }
 }

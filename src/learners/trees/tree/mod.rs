@@ -11,9 +11,9 @@ use rayon::prelude::*;
 pub use settings::{Algorithm, Criterion, Prune, Tree};
 
 use super::importances::Importances;
+use super::require;
 use super::scores::from_shares;
 use super::sharing::{self, SharedFit};
-use super::{class_count, require};
 use crate::base::{Archive, Error, Prediction, Result, Stop, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
@@ -150,7 +150,7 @@ impl Learner for Tree {
     fn load(&self, archive: &mut Archive, loading: &Loading) -> Result<TreeModel> {
         let tree = load_trees(archive, &loading.schema)?.swap_remove(0);
         let holed = archive.take("holed", |columns: &[u32]| columns.is_sorted())?;
-        Ok(TreeModel { tree, classes: class_count(&loading.schema), holed })
+        Ok(TreeModel { tree, classes: loading.schema.classes(), holed })
     }
 
     fn share_key(&self) -> Option<String> {
@@ -213,7 +213,7 @@ pub(super) fn load_trees(archive: &mut Archive, schema: &Schema) -> Result<Vec<D
         ColumnKind::Nominal(levels) => Some(levels.len()),
         _ => None,
     });
-    DecisionTree::load_all(archive, &levels.collect::<Vec<_>>(), class_count(schema))
+    DecisionTree::load_all(archive, &levels.collect::<Vec<_>>(), schema.classes())
 }
 
 /// The answers of the leaves that each row reaches, mixed in the shares of it that do.

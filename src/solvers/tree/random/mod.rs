@@ -14,7 +14,7 @@ use super::search::{Rule, Search};
 use super::tally::{Lister, Stored, Survey};
 use super::{ByteRows, Impurity, Outcomes, Sample};
 use crate::ops::simd_level;
-use crate::ops::trees::{Adds, Draft, FlatTree, Left, MISSING};
+use crate::ops::trees::{Adds, Draft, FlatTree, Left, MISSING, Slot};
 use lanes::Lanes;
 
 /// What the trees of one forest share.
@@ -36,8 +36,8 @@ pub struct Settings {
     pub slots: usize,
     /// The fewest distinct rows in a leaf.
     pub min_leaf: usize,
-    /// Whether each tree draws its rows with replacement, rather than taking them all.
-    pub bootstrap: bool,
+    /// How many rows each tree draws with replacement, unless it takes them all.
+    pub draws: Option<usize>,
     /// Ascending depths at which every node gets an answer. The last ends the tree.
     pub depths: Vec<u32>,
 }
@@ -79,8 +79,10 @@ impl<'a> RandomTrees<'a> {
         Self { rows, outcomes, settings, sorted, origin: outcomes.median() }
     }
 
-    /// The tree of this seed.
-    pub fn grow(&self, seed: u64, scratch: &mut Scratch) -> Grown {
+    /// The tree of this seed, which tests only the ascending `columns` if some are given.
+    pub fn grow(&self, seed: u64, columns: Option<&[u32]>, scratch: &mut Scratch) -> Grown {
+        let is_barred = |slot: &Slot| Some(columns?.binary_search(&slot.column).is_err());
+        let barred: Vec<bool> = self.rows.coding.slots.iter().map_while(is_barred).collect();
         let mut draws = Draws(seed);
         let mut samples = self.draw_rows(&mut draws);
         let mut bag = vec![0; self.sorted.len().div_ceil(64)];
@@ -92,7 +94,7 @@ impl<'a> RandomTrees<'a> {
         let root = Open { samples: &mut samples, draws };
         let max_depth = self.settings.depths.last().copied().unwrap_or(u32::MAX);
         let draft = dispatch!(simd_level(), simd => {
-            let mut growth = Growth { simd, forest: self, scratch, draft };
+            let mut growth = Growth { simd, forest: self, barred: &barred, scratch, draft };
             grow(&mut growth, root, max_depth);
             growth.draft
         });
@@ -108,9 +110,9 @@ impl<'a> RandomTrees<'a> {
     /// A row that is drawn several times is visited once, with that many times its weight.
     fn draw_rows(&self, draws: &mut Draws) -> Vec<Sample> {
         let mut samples = self.sorted.clone();
-        if self.settings.bootstrap {
+        if let Some(count) = self.settings.draws {
             let mut counts = vec![0_u8; samples.len()];
-            for _ in 0..samples.len() {
+            for _ in 0..count {
                 let count = &mut counts[draws.below(samples.len())];
                 *count = count.saturating_add(1);
             }
@@ -166,6 +168,8 @@ enum Split {
 struct Growth<'a, S> {
     simd: S,
     forest: &'a RandomTrees<'a>,
+    /// Per slot: whether this tree may not test it. Empty if it may test all.
+    barred: &'a [bool],
     scratch: &'a mut Scratch,
     draft: Draft,
 }
@@ -178,6 +182,16 @@ impl<S: Simd> Growth<'_, S> {
         match self.forest.outcomes.classes {
             0 => self.draft.answer(number, (lanes.mean() - self.forest.origin) as f32),
             _ => self.draft.vote(number, lanes.shares()),
+        }
+    }
+
+    /// Of the first `count` listed slots, moves those that are not barred to the front, and counts them.
+    #[inline(always)]
+    fn allowed_first(&mut self, count: usize) -> usize {
+        let Scratch { slots, plain, .. } = &mut *self.scratch;
+        match self.barred {
+            [] => count,
+            barred => partition(&mut slots[..count], plain, |slot| !barred[slot as usize]),
         }
     }
 
@@ -199,6 +213,7 @@ impl<S: Simd> Growth<'_, S> {
             Codes::Sparse(sparse) => return self.search_sparse(sparse, open),
             Codes::Columns(_) => unreachable!("byte rows are never stored by column"),
         };
+        let varying = self.allowed_first(varying);
         for first in (0..varying).step_by(settings.slots) {
             let Scratch { lanes, slots, plain, awkward, .. } = &mut *self.scratch;
             let count = settings.slots.min(varying - first);
@@ -245,6 +260,8 @@ impl<S: Simd> Growth<'_, S> {
         } else {
             slots.extend(stored.count(sparse, width, samples));
         }
+        let allowed = self.allowed_first(self.scratch.slots.len());
+        self.scratch.slots.truncate(allowed);
         let (mut drawn, mut best) = (0, None);
         while best.is_none() && drawn < self.scratch.slots.len() {
             let Scratch { slots, stored, awkward, .. } = &mut *self.scratch;
