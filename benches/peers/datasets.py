@@ -65,6 +65,14 @@ def save_fashion(out: Path) -> None:
         np.savez(out / f"fashion.{part}.npz", x=x, y=read(f"{prefix}-labels-idx1", 8).astype(np.int64))
 
 
+def save_multiplexer(out: Path) -> None:
+    """Four address bits choose which of sixteen data bits is the class."""
+    bits = np.random.default_rng(1).integers(0, 2, (62_500, 20))
+    y = bits[np.arange(len(bits)), 4 + bits[:, :4] @ [8, 4, 2, 1]]
+    for part, rows in (("train", slice(50_000)), ("test", slice(50_000, None))):
+        np.savez(out / f"multiplexer.{part}.npz", x=bits[rows].astype(np.float32), y=y[rows])
+
+
 def main(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     unpack_wheels(out)
@@ -78,6 +86,7 @@ def main(out: Path) -> None:
     save_table(out, "california", pd.read_parquet(out / "california.parquet"), "MedHouseVal", classes=False)
     save_table(out, "diamonds", pd.read_csv(out / "diamonds.csv"), "price", classes=False)
     save_fashion(out)
+    save_multiplexer(out)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ Imports and file reading are not timed. Every peer gets every core.
 
 import json
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -32,19 +34,35 @@ def sklearn_settings(settings: Job) -> Job:
 def sklearn_estimator(job: Job) -> Any:
     from sklearn import ensemble, linear_model, naive_bayes, neighbors, neural_network, svm, tree
 
-    regression = job["metric"] == "r2"
+    model, regression = job["model"], job["metric"] == "r2"
+
+    def member(table: Job) -> Any:
+        return sklearn_estimator(job | {"model": table})
+
+    if "resample" in model:
+        from imblearn import over_sampling, pipeline
+
+        sampler = {"smote": over_sampling.SMOTE, "over": over_sampling.RandomOverSampler}[model["resample"]]
+        return pipeline.make_pipeline(sampler(random_state=0), member({k: model[k] for k in model.keys() - {"resample"}}))
+    if model["learner"] == "bagging":
+        return ensemble.BaggingClassifier(member(model["base"]), model["models"], n_jobs=-1, random_state=0)
+    if model["learner"] == "stacking":
+        members = [(table["learner"], member(table)) for table in model["members"]]
+        return ensemble.StackingClassifier(members, member(model["combiner"]), cv=model["folds"], n_jobs=-1)
     forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
     make, fixed = {
         "knn": (neighbors.KNeighborsClassifier, {"n_jobs": -1}),
         "svm": (svm.SVR if regression else svm.SVC, {"cache_size": 2000}),
         "logistic": (linear_model.LogisticRegression, {"max_iter": 2000}),
+        "linear": (linear_model.LinearRegression, {}),
+        "perceptron": (linear_model.Perceptron, {"tol": None, "n_jobs": -1}),
         "naive_bayes": (naive_bayes.GaussianNB, {}),
         "tree": (tree.DecisionTreeClassifier, {"random_state": 0}),
         "forest": (forest, {"n_jobs": -1, "random_state": 0}),
         "adaboost": (ensemble.AdaBoostClassifier, {"random_state": 0}),
         "mlp": (neural_network.MLPClassifier, {"n_iter_no_change": 10**6, "alpha": 0, "random_state": 0}),
-    }[job["model"]["learner"]]
-    return make(**fixed, **sklearn_settings(job["model"]))
+    }[model["learner"]]
+    return make(**fixed, **sklearn_settings(model))
 
 
 def as_fit(estimator: Any, job: Job) -> Fit:
@@ -130,6 +148,57 @@ def booster(job: Job, peer: str) -> Fit:
     return lambda x, y: convert_model(estimator.fit(x, y).booster_).predict_proba
 
 
+def xcsf_peer(job: Job) -> Fit:
+    """XCS from rewards on ternary conditions, under Wilson's usual parameters."""
+    import xcsf
+
+    def fit(x: np.ndarray, y: np.ndarray) -> Predict:
+        system = xcsf.XCS(
+            x_dim=x.shape[1], y_dim=1, n_actions=2, omp_num_threads=1, random_state=1, pop_init=False,
+            pop_size=job["model"]["population"], e0=0.01, alpha=0.1, nu=5, beta=0.2, theta_del=20, theta_sub=20,
+            set_subsumption=False, ea={"theta_ea": 25, "p_crossover": 0.8, "subsumption": True},
+            action={"type": "integer"}, prediction={"type": "constant"},
+            condition={"type": "ternary", "args": {"bits": 1, "p_dontcare": 0.5}},
+        )  # fmt: skip
+        rows = x.astype(np.float64)
+        for trial, action in enumerate(np.random.default_rng(0).integers(0, 2, job["model"]["trials"])):
+            system.fit(rows[trial % len(y)], int(action), float(action == y[trial % len(y)]))
+
+        def decide(row: np.ndarray) -> int:
+            system.init_trial()
+            system.init_step()
+            action = int(system.decision(row, False))
+            system.end_step()
+            system.end_trial()
+            return action
+
+        return lambda test: np.array([decide(row) for row in test.astype(np.float64)])
+
+    return fit
+
+
+def cubist_peer(job: Job) -> Fit:
+    from cubist import Cubist
+
+    return as_fit(Cubist(n_committees=1), job)
+
+
+def earth(job: Job, x: np.ndarray, y: np.ndarray, test: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """The seconds to fit and to predict, by R's own clock, and the predictions."""
+    script = f"""suppressMessages(library(earth))
+        read <- function(name, n) matrix(readBin(name, "double", file.size(name) / 8), nrow = n, byrow = TRUE)
+        x <- read("x", {len(x)}); y <- read("y", {len(x)}); test <- read("test", {len(test)})
+        fit <- system.time(m <- earth(x, y, degree = {job["model"]["degree"]}, nk = {job["model"]["max_terms"]}))
+        use <- system.time(p <- predict(m, test))
+        writeBin(c(fit[[3]], use[[3]], p), "out")"""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in {"x": x, "y": y, "test": test}.items():
+            array.astype(np.float64).tofile(f"{folder}/{name}")
+        subprocess.run(["Rscript", "-"], input=script, text=True, cwd=folder, check=True)
+        out = np.fromfile(f"{folder}/out")
+    return out[0], out[1], out[2:]
+
+
 def sklearn_variant(peer: str, job: Job) -> Any:
     if peer == "onedal":
         from sklearnex import patch_sklearn
@@ -181,7 +250,10 @@ def run(peer: str, job: Job) -> Job:
     (x, y), (test, truth) = load(job["train"]), load(job["test"])
     if "grid" in job["model"]:
         return grid_search(peer, job, x, y)
-    own = {"faiss": faiss_knn, "torch": torch_peer}
+    if peer == "earth":
+        fit_s, predict_s, predicted = earth(job, x, y, test)
+        return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
+    own = {"faiss": faiss_knn, "torch": torch_peer, "xcsf": xcsf_peer, "cubist": cubist_peer}
     if job["model"]["learner"] == "gradient_boosting":
         fit = booster(job, peer)
     else:

@@ -43,3 +43,13 @@ pub(crate) fn unknown<'a>(
         }
     }
 }
+
+/// `number` to six significant digits, without trailing zeros.
+pub(crate) fn six_digits(number: f64) -> String {
+    let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
+    match rounded.abs() {
+        0.0 => "0".into(),
+        1e-4..1e6 => rounded.to_string(),
+        _ => format!("{rounded:e}"),
+    }
+}

@@ -10,11 +10,11 @@ use indicatif::ProgressBar;
 use super::compute::Compute;
 use super::console;
 use crate::base::{Error, Result};
-use crate::data::{self, Dataset, Source};
+use crate::data::{self, Batches, Dataset, Source};
 use crate::device::{Choice, Device};
 use crate::experiment::Winner;
 use crate::learners::Context;
-use crate::pipeline::{TrainedModel, Trainer, keys};
+use crate::pipeline::{TrainedModel, Trainer, Update, keys};
 use crate::report::terminal;
 
 #[derive(Args)]
@@ -57,7 +57,8 @@ impl Train {
             let winner = Winner::find(folder, self.data.as_deref(), self.model.as_deref())?;
             winner.notices.iter().for_each(|text| console::notice(text));
             let seed = self.seed.unwrap_or(winner.experiment.seed);
-            return self.fit(&winner.model, &winner.dataset, device, seed, |it| winner.fit(it));
+            return self
+                .fit(&winner.model, &winner.dataset, None, device, seed, |it| winner.fit(it));
         }
         let (learner, seed) = (self.learner.as_deref().unwrap_or_default(), self.seed.unwrap_or(1));
         let set = |trainer: Trainer, (key, value): &(String, toml::Value)| {
@@ -65,14 +66,21 @@ impl Train {
         };
         let recipe = self.set.iter().fold(Trainer::new(learner), set).recipe()?;
         let source = Source { path: self.file.clone(), ..self.reading.clone() };
-        let dataset = data::load(&source, recipe.only_task(), seed)?;
-        self.fit(learner, &dataset, device, seed, |it| TrainedModel::fit(&recipe, &dataset, it))
+        let (dataset, rest) = match recipe.streams() {
+            true => data::load_start(&source, recipe.only_task(), seed)?,
+            false => (data::load(&source, recipe.only_task(), seed)?, None),
+        };
+        self.fit(learner, &dataset, rest, device, seed, |it| {
+            TrainedModel::fit(&recipe, &dataset, it)
+        })
     }
 
+    /// `rest` has the rows that follow those of `dataset`, if they are to be streamed.
     fn fit(
         &self,
         name: &str,
         dataset: &Dataset,
+        mut rest: Option<Batches>,
         device: Device,
         seed: u64,
         fit: impl FnOnce(&Context) -> Result<TrainedModel>,
@@ -80,9 +88,16 @@ impl Train {
         dataset.notices.iter().for_each(|text| console::notice(text));
         let (start, line) = (Instant::now(), ProgressBar::new_spinner());
         let context = Context { device, seed, watcher: console::epochs_on(&line) };
-        let model = fit(&context);
+        let model = fit(&context).and_then(|model| match &mut rest {
+            Some(rest) => model.finish(rest, &context),
+            None => Ok((model, Update::default())),
+        });
         line.finish_and_clear();
-        let model = model?;
+        let (model, streamed) = model?;
+        let later = rest.iter().flat_map(Batches::notices);
+        later
+            .filter(|text| !dataset.notices.contains(text))
+            .for_each(|text| console::notice(&text));
         model.save(&self.output)?;
         if let Some(reason) = model.unconverged() {
             console::notice(&format!("the fit did not converge: {reason}"));
@@ -91,7 +106,7 @@ impl Train {
         console::aside(&format!(
             "Fitted {name} in {:.2} s on {}. The model is in {}",
             start.elapsed().as_secs_f64(),
-            terminal::dataset(dataset),
+            terminal::dataset(dataset.rows.y.rows() + streamed.rows, model.schema()),
             self.output.display()
         ));
         Ok(ExitCode::SUCCESS)

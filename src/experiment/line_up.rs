@@ -22,6 +22,7 @@ const MOST_NEIGHBOUR_ROWS: usize = 200_000;
 const MOST_CLASSES: usize = 50;
 /// A tree tests one column at a time, which says little of a row among so many.
 const MOST_TREE_COLUMNS: usize = 5000;
+const MOST_READABLE_COLUMNS: usize = 200;
 
 /// An experiment file made for one data set.
 #[derive(Clone, Debug)]
@@ -107,6 +108,14 @@ impl LineUp {
             ),
             too_wide.clone(),
         );
+        let many_columns = (x.columns() > MOST_READABLE_COLUMNS)
+            .then(|| format!("its equations would not be readable with {} columns", x.columns()));
+        if classes == 0 {
+            self.add("model_tree", "", many_columns.clone());
+            self.add("mars", "grid = { degree = [1, 2] }", many_columns);
+        } else if is_small {
+            self.add("rule_set", "", too_wide.clone().or(of_pixels.clone()));
+        }
         let boosting = sized(
             "learning_rate = 0.05\ngrid = { max_leaves = [4, 16], rounds = [25, 50, 100, 200, 400] }",
             "grid = { max_leaves = [8, 32], rounds = [50, 100, 200, 400] }",

@@ -54,6 +54,13 @@ pub enum Conclusion {
         /// Their standard deviation.
         deviation: f64,
     },
+    /// A model of the rows, which another section gives in full.
+    Model {
+        /// Its place among the tree's models, from 1.
+        number: usize,
+        /// Its equation, if that fits on a line.
+        formula: Option<String>,
+    },
 }
 
 impl Diagram {

@@ -14,6 +14,7 @@ mod member;
 pub mod naive_bayes;
 pub mod networks;
 mod projection;
+pub mod readable;
 mod stored_rows;
 pub mod svm;
 pub mod trees;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::keys::{self, Fault};
-use super::{Preparation, registry};
+use super::{ClassWeight, Cutoff, Preparation, Resample, registry};
 use crate::base::{Error, Result, Task, unknown};
 use crate::data::{Scale, Schema};
-use crate::learners::{AnyLearner, BadSetting, Blueprint};
+use crate::learners::{AnyLearner, BadSetting, Blueprint, Updating};
 
 /// Everything that decides how a model is fitted, checked but not yet tied to any data.
 #[derive(Clone, Debug)]
@@ -69,6 +69,15 @@ impl Recipe {
     /// The task, if the learner fits only one or the settings suit only one.
     pub fn only_task(&self) -> Option<Task> {
         if let [task] = Blueprint::tasks(self) { Some(*task) } else { None }
+    }
+
+    /// Whether a file can be fitted a batch at a time, as nothing in it depends on all the rows.
+    pub fn streams(&self) -> bool {
+        let Preparation { class_weight, resample, select, threshold, .. } = &self.preparation;
+        self.learner.updating() == Some(Updating::Streaming)
+            && (*resample, select.0) == (Resample::None, None)
+            && *class_weight == ClassWeight::None
+            && !matches!(threshold, Cutoff::BestFor(_))
     }
 
     /// A setting that was given but that the others leave without effect.

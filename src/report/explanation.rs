@@ -1,14 +1,16 @@
 //! What a model has learned, laid out for the terminal.
 
 use super::text::{columns, printable};
-use crate::base::counted;
+use crate::base::{counted, six_digits};
 use crate::learners::{Body, Cell, Section};
-use crate::pipeline::TrainedModel;
+use crate::pipeline::{Preparation, TrainedModel};
 
 /// The learner, its settings and the `sections` of its explanation.
 pub fn model(model: &TrainedModel, sections: &[Section]) -> String {
     let (recipe, schema) = (model.recipe(), model.schema());
+    let usual = toml::Table::try_from(Preparation::default()).unwrap_or_default();
     let settings: Vec<String> = (recipe.settings().iter())
+        .filter(|&(key, value)| usual.get(key) != Some(value))
         .map(|(key, value)| match value.as_str() {
             Some(word) => format!("{key}={word}"),
             None => format!("{key}={value}"),
@@ -47,16 +49,6 @@ fn cell(cell: &Cell) -> String {
         Cell::Text(text) => text.clone(),
         Cell::Count(count) => count.to_string(),
         Cell::Number(number) => six_digits(*number),
-    }
-}
-
-/// `number` to six significant digits, without trailing zeros.
-pub(super) fn six_digits(number: f64) -> String {
-    let rounded: f64 = format!("{number:.5e}").parse().unwrap_or(number);
-    match rounded.abs() {
-        0.0 => "0".into(),
-        1e-4..1e6 => rounded.to_string(),
-        _ => format!("{rounded:e}"),
     }
 }
 

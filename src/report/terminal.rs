@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::listing::{DataView, Format, Listing, description, mean_ranks};
 use super::text::{columns, printable};
 use crate::base::counted;
-use crate::data::{Dataset, Outcome};
+use crate::data::Schema;
 use crate::experiment::{DataSummary, Plan, Summary};
 use crate::metrics::Metric;
 
@@ -64,14 +64,13 @@ pub fn scores_json(scores: &[(Metric, Option<f64>)]) -> String {
 }
 
 /// A data set's size and target.
-pub fn dataset(data: &Dataset) -> String {
-    let (rows, columns) =
-        (counted(data.rows.y.rows(), "row"), counted(data.rows.x.columns(), "column"));
-    let task = match &data.schema.outcome {
-        Outcome::Classes { names, .. } => format!("{} classes", names.len()),
-        Outcome::Values => "regression".into(),
+pub fn dataset(rows: usize, schema: &Schema) -> String {
+    let (rows, columns) = (counted(rows, "row"), counted(schema.columns.len(), "column"));
+    let task = match schema.classes() {
+        0 => "regression".into(),
+        classes => format!("{classes} classes"),
     };
-    format!("{rows} and {columns}, for `{}` ({task})", data.schema.target)
+    format!("{rows} and {columns}, for `{}` ({task})", schema.target)
 }
 
 fn of_data(summary: &Summary, data: &DataSummary) -> String {

@@ -1,6 +1,7 @@
 //! Numerical cores, one of each. Learners are thin formulations over them.
 
 pub mod cholesky;
+pub mod elimination;
 pub mod lasso;
 pub mod least_squares;
 pub mod network;
@@ -8,6 +9,8 @@ mod progress;
 pub mod quasi_newton;
 pub mod search;
 pub(crate) mod smo;
+pub mod splines;
 pub mod tree;
+pub mod xcs;
 
 pub use progress::{Epoch, LossCurve, Watcher};

@@ -37,7 +37,7 @@ fn default(entry: &Entry) -> Recipe {
 }
 
 /// The defaults, and then each word that a setting takes and a half of each whole number. A learner
-/// with epochs gets few, because a software GPU takes seconds over a whole fit.
+/// with epochs or trials gets few, because a software GPU takes seconds over a whole fit.
 fn variants(entry: &Entry) -> Vec<Recipe> {
     fn words(schema: &Value) -> Vec<toml::Value> {
         let options = ["oneOf", "anyOf"].iter().filter_map(|key| schema[key].as_array()).flatten();
@@ -48,8 +48,8 @@ fn variants(entry: &Entry) -> Vec<Recipe> {
             .chain(options.flat_map(words))
             .collect()
     }
-    let has_epochs = registry::properties(&entry.schema()).any(|(key, _)| key == "epochs");
-    let brief = toml::Table::from_iter(has_epochs.then(|| ("epochs".into(), 1.into())));
+    let mut brief = toml::toml! { epochs = 1 trials = 1000 };
+    brief.retain(|key, _| registry::properties(&entry.schema()).any(|it| it.0 == key));
     let mut recipes = vec![Recipe::new(entry.name, brief.clone()).unwrap()];
     for (key, schema) in registry::properties(&entry.schema()) {
         let half = schema["default"].as_i64().map(|number| (number / 2).into());

@@ -15,6 +15,7 @@ mod misbehaving;
 mod models;
 mod naive_bayes;
 mod networks;
+mod readable;
 mod reading;
 mod report;
 mod resume;

@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use super::plot::{Axis, Mark, Plot};
 use super::{figure, label, table};
+use crate::base::six_digits;
 use crate::experiment::{Diagnosis, Entry, Profile};
 use crate::metrics::Curves;
-use crate::report::explanation::six_digits;
 use crate::report::listing::{DataView, Listing};
 use crate::report::text::markup_safe;
 use crate::solvers::LossCurve;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{figure, label};
-use crate::report::explanation::six_digits;
+use crate::base::six_digits;
 
 const SIZE: [f64; 2] = [340.0, 250.0];
 /// Where each axis starts and ends, in the picture's units.

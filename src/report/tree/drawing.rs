@@ -27,7 +27,7 @@ fn colour(node: &DiagramNode) -> &'static str {
     match node.conclusion {
         _ if !node.children.is_empty() => "#ffffff",
         Conclusion::Class { number, .. } => LEAF_COLOURS[number % LEAF_COLOURS.len()],
-        Conclusion::Value { .. } => LEAF_COLOURS[0],
+        Conclusion::Value { .. } | Conclusion::Model { .. } => LEAF_COLOURS[0],
     }
 }
 

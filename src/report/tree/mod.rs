@@ -6,8 +6,8 @@ use std::fmt::Write;
 
 pub use drawing::{dot, svg};
 
-use super::explanation::six_digits;
 use super::text::printable;
+use crate::base::six_digits;
 use crate::learners::{Branch, Conclusion, Diagram, DiagramNode};
 
 /// Past this depth, a line states its depth rather than being indented further.
@@ -57,12 +57,12 @@ pub fn rules(tree: &Diagram) -> String {
                 })
                 .collect();
             let conditions = if way.is_empty() { "true".into() } else { conditions.join(" AND ") };
-            let rule = format!(
-                "IF {conditions} THEN {} = {} ({})",
-                tree.target,
-                answer(node),
-                evidence(node)
-            );
+            let answer = match &node.conclusion {
+                Conclusion::Model { formula: Some(formula), .. } => formula.clone(),
+                _ => answer(node),
+            };
+            let rule =
+                format!("IF {conditions} THEN {} = {answer} ({})", tree.target, evidence(node));
             let _ = writeln!(text, "{}", printable(&rule));
         }
         ways.push(way);
@@ -74,6 +74,7 @@ fn answer(node: &DiagramNode) -> String {
     match &node.conclusion {
         Conclusion::Class { name, .. } => name.clone(),
         Conclusion::Value { mean, .. } => six_digits(*mean),
+        Conclusion::Model { number, .. } => format!("model {number}"),
     }
 }
 
@@ -93,5 +94,6 @@ fn evidence(node: &DiagramNode) -> String {
         Conclusion::Value { deviation, .. } => {
             format!("{count} {rows}, sd {}", six_digits(deviation))
         }
+        Conclusion::Model { .. } => format!("{count} {rows}"),
     }
 }

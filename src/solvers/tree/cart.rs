@@ -8,12 +8,13 @@ use rayon::prelude::*;
 use super::grower::{Place, Splitter, grow};
 use super::search::{Rule, Search};
 use super::tally::Scanner;
+use super::trend::{Trend, best_kink};
 use super::{DecisionTree, Impurity, Missing, Node, Outcomes, RankedRows, Sample, Test};
 use crate::base::{Result, Stop};
 
 /// How tests are chosen, and when to stop.
 #[derive(Clone, Copy, Debug)]
-pub struct Cart {
+pub struct Cart<'a> {
     /// What splits reduce.
     pub impurity: Impurity,
     /// The most tests on the way to a leaf.
@@ -22,9 +23,11 @@ pub struct Cart {
     pub min_leaf: usize,
     /// The fewest rows in a node that is split.
     pub min_split: usize,
+    /// The terms of the nodes' linear models, if they will have any.
+    pub trend: Option<&'a Trend>,
 }
 
-impl Cart {
+impl Cart<'_> {
     /// Grows a tree on `samples`, which is not empty. It still has to be [`trimmed`].
     pub fn grow(
         &self,
@@ -40,7 +43,7 @@ impl Cart {
             Some(samples.len() / SUBTREES).filter(|_| samples.len() >= LEAST_SHARED_ROWS);
         let live = (0..rows.bins.len() as u32).collect();
         let mut top = Growth::new(self, rows, outcomes, stop, put_off_below.unwrap_or(0));
-        grow(&mut top, Open { samples: &mut samples, live }, self.max_depth);
+        grow(&mut top, Open { samples: &mut samples, live, slopes: Vec::new() }, self.max_depth);
 
         let subtrees: Vec<_> = (top.put_off.into_par_iter().with_max_len(1))
             .map(|(root, place)| {
@@ -86,10 +89,12 @@ struct Open<'a> {
     samples: &'a mut [Sample],
     /// The slots that varied in the parent.
     live: Vec<u32>,
+    /// The parent's coefficient of each term of the trend that it has.
+    slopes: Vec<(usize, f64)>,
 }
 
 struct Growth<'a> {
-    cart: &'a Cart,
+    cart: &'a Cart<'a>,
     rows: &'a RankedRows,
     outcomes: &'a Outcomes,
     stop: &'a Stop,
@@ -103,7 +108,7 @@ struct Growth<'a> {
 
 impl<'a> Growth<'a> {
     fn new(
-        cart: &'a Cart,
+        cart: &'a Cart<'a>,
         rows: &'a RankedRows,
         outcomes: &'a Outcomes,
         stop: &'a Stop,
@@ -141,6 +146,14 @@ impl<'a> Splitter for Growth<'a> {
         {
             return None;
         }
+        if let Some(trend) = self.cart.trend {
+            let scatter = survey.scatter;
+            trend.refit(open.samples, self.outcomes, &mut open.slopes);
+            survey.take_with(open.samples, 0, |row| trend.rest(row, self.outcomes, &open.slopes));
+            if survey.scatter <= 1e-11 * scatter {
+                return None;
+            }
+        }
         let (search, tolerance) =
             (Search { impurity, min_leaf, exhaustive_levels: 10 }, survey.tolerance());
         let columns = &self.rows.columns;
@@ -149,7 +162,14 @@ impl<'a> Splitter for Growth<'a> {
             &mut open.live,
             open.samples,
             |slot, entries, survey, scratch| {
-                search.best(entries, columns.kinds[slot as usize], survey, scratch)
+                let kind = columns.kinds[slot as usize];
+                match self.cart.trend.is_some()
+                    && !kind.nominal
+                    && entries.last()?.code != kind.missing
+                {
+                    true => best_kink(entries, &self.rows.bins[slot as usize], survey, min_leaf),
+                    false => search.best(entries, kind, survey, scratch),
+                }
             },
         );
         let (split, gain) = (found.into_iter().map(|(slot, (rule, gain))| ((slot, rule), gain)))
@@ -171,8 +191,8 @@ impl<'a> Splitter for Growth<'a> {
         let lefts =
             columns.partition(slot, open.samples, &mut self.spare, |it| rule.takes(it, missing));
         let (left, right) = open.samples.split_at_mut(lefts);
-        children.push(Open { samples: left, live: open.live.clone() });
-        children.push(Open { samples: right, live: open.live });
+        children.push(Open { samples: left, live: open.live.clone(), slopes: open.slopes.clone() });
+        children.push(Open { samples: right, ..open });
 
         let test = match rule {
             Rule::Cut { above, .. } if above == missing => {

@@ -6,10 +6,14 @@
 //! | [`multiway`] | the tests of ID3 and C4.5 | a [`DecisionTree`] |
 //! | [`random`] | the best binary test over a few columns drawn at each node | a flat tree |
 //! | [`gradient`] | the best second-order step, from histograms | a flat tree |
+//!
+//! [`trend`] adapts `cart` to linear leaves. [`stream`] grows a tree from rows that pass once, and
+//! [`covering`] grows rules; both use the splitters' tallies and searches.
 
 mod bins;
 pub mod cart;
 mod columns;
+pub mod covering;
 mod decision;
 pub mod gradient;
 mod grower;
@@ -18,7 +22,9 @@ pub mod random;
 pub mod relevance;
 mod samples;
 mod search;
+pub mod stream;
 mod tally;
+pub mod trend;
 
 pub use bins::{ByteRows, RankedRows};
 pub use decision::{Answer, DecisionTree, Missing, Node, Test};

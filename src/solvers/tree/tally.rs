@@ -65,14 +65,19 @@ pub struct Survey {
 impl Survey {
     /// `samples` is not empty.
     pub fn take(&mut self, samples: &[Sample], outcomes: &Outcomes) {
+        self.take_with(samples, outcomes.classes, |row| outcomes.values[row as usize]);
+    }
+
+    /// The same among so many `classes`, or if there are none, with the number that `value` gives a row.
+    pub fn take_with(&mut self, samples: &[Sample], classes: usize, value: impl Fn(u32) -> f64) {
         self.channel_of.clear();
         self.parts.clear();
         self.classes.clear();
         self.channels.clear();
-        if outcomes.classes > 0 {
-            self.take_classes(samples, outcomes.classes);
+        if classes > 0 {
+            self.take_classes(samples, classes);
         } else {
-            self.take_values(samples, &outcomes.values);
+            self.take_values(samples, value);
         }
         self.total = Tally::default();
         self.channels.iter().for_each(|&channel| self.total += channel);
@@ -94,10 +99,10 @@ impl Survey {
         self.classes.iter().for_each(|&class| self.of_class[class as usize] = u32::MAX);
     }
 
-    fn take_values(&mut self, samples: &[Sample], values: &[f64]) {
+    fn take_values(&mut self, samples: &[Sample], value: impl Fn(u32) -> f64) {
         // Distances from one of the values keep their digits, and are all zero when it is the only one.
-        let first = values[samples[0].row as usize];
-        self.parts.extend(samples.iter().map(|it| [it.weight, values[it.row as usize] - first]));
+        let first = value(samples[0].row);
+        self.parts.extend(samples.iter().map(|it| [it.weight, value(it.row) - first]));
         let [weight, sum] = (self.parts.iter())
             .fold([0.0; 2], |[total, sum], [weight, gap]| [total + weight, sum + weight * gap]);
         let (offset, mut amount, mut scatter) = (sum / weight, 0.0, 0.0);
@@ -109,6 +114,18 @@ impl Survey {
         (self.mean, self.scatter) = (first + offset, scatter);
         self.channel_of.resize(samples.len(), 0);
         self.channels.push(Tally { weight, amount, rows: samples.len() as i64 });
+    }
+
+    /// A survey that knows only each class's total.
+    pub fn of_totals(channels: Vec<Tally>) -> Self {
+        let mut total = Tally::default();
+        channels.iter().for_each(|&channel| total += channel);
+        Self { classes: (0..channels.len() as u32).collect(), channels, total, ..Self::default() }
+    }
+
+    /// The channel of a class, if the node has it.
+    pub fn channel(&self, class: u32) -> Option<u32> {
+        self.classes.iter().position(|&own| own == class).map(|channel| channel as u32)
     }
 
     pub fn has_classes(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A tree in the user's names and units.
 
 use crate::data::{Column, ColumnKind, Outcome, Schema};
-use crate::learners::{Branch, Conclusion, Diagram, DiagramNode};
+use crate::learners::{Body, Branch, Conclusion, Diagram, DiagramNode, Section};
 use crate::solvers::tree::{Answer, DecisionTree, Missing, Node, Test};
 
 /// The other side of a test on a column with more levels than this is written as "not in".
@@ -40,6 +40,18 @@ pub fn of(tree: &DecisionTree, schema: &Schema, holed: &[u32]) -> Diagram {
         }
     }
     Diagram { target: schema.target.clone(), nodes }
+}
+
+/// The size of `tree`, and its `diagram`.
+pub fn sections(tree: &DecisionTree, diagram: Diagram) -> [Section; 2] {
+    let size = [("leaves", tree.leaves().into()), ("depth", tree.depth().into())];
+    [Section::facts("Size", size), Section { title: "Tree".into(), body: Body::Tree(diagram) }]
+}
+
+/// What `tests` of one column ask together, each with the side of it that a cell must take.
+pub fn words_for<'a>(column: &Column, tests: impl Iterator<Item = (&'a Test, usize)>) -> String {
+    let each = tests.map(|(test, side)| Cells::of(test, side, column));
+    each.reduce(|before, own| own.within(&before)).map_or(String::new(), |all| all.words(column))
 }
 
 fn conclusion(node: &Node, schema: &Schema) -> Conclusion {
@@ -100,7 +112,10 @@ impl Cells {
         };
         let present = match (&self.present, &other.present) {
             (&Present::Between(above, most), &Present::Between(floor, ceiling)) => {
-                Present::Between(above.or(floor), most.min(ceiling))
+                Present::Between(
+                    [above, floor].into_iter().flatten().reduce(f32::max),
+                    most.min(ceiling),
+                )
             }
             (Present::Among(own), Present::Among(others)) => keeping(own, others, true),
             (Present::Except(own), Present::Among(others)) => keeping(others, own, false),

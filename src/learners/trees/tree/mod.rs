@@ -3,7 +3,7 @@
 //! CART chooses a node's test without regard to the depth limit or to pruning, so one tree serves
 //! every `max_depth` and `prune` of a grid.
 
-mod diagram;
+pub(in crate::learners) mod diagram;
 mod settings;
 
 use rayon::prelude::*;
@@ -18,8 +18,7 @@ use crate::base::{Archive, Error, Prediction, Result, Stop, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Body, Context, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,
-    Sink,
+    BadSetting, Context, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section, Sink,
 };
 use crate::solvers::tree::cart::{self, Cart};
 use crate::solvers::tree::multiway::Multiway;
@@ -57,6 +56,7 @@ impl Tree {
                 max_depth,
                 min_leaf: min_leaf as usize,
                 min_split: min_split as usize,
+                trend: None,
             };
             return Ok(self.trimmed(cart.grow(rows, outcomes, samples, stop)?, outcomes));
         }
@@ -208,7 +208,10 @@ impl SharedFit for Tree {
 }
 
 /// The saved trees, of which there is at least one.
-pub(super) fn load_trees(archive: &mut Archive, schema: &Schema) -> Result<Vec<DecisionTree>> {
+pub(in crate::learners) fn load_trees(
+    archive: &mut Archive,
+    schema: &Schema,
+) -> Result<Vec<DecisionTree>> {
     let levels = schema.columns.iter().map(|column| match &column.kind {
         ColumnKind::Nominal(levels) => Some(levels.len()),
         _ => None,
@@ -253,10 +256,8 @@ impl Model for TreeModel {
 
     fn explain(&self, under: &Loading) -> Vec<Section> {
         let (tree, schema) = (&self.tree, &*under.schema);
-        let size = [("leaves", tree.leaves().into()), ("depth", tree.depth().into())];
-        let body = Body::Tree(diagram::of(tree, schema, &self.holed));
         let importances = Importances::of_trees([(tree, 1.0)], schema.columns.len());
-        let sections = [Section::facts("Size", size), Section { title: "Tree".into(), body }];
+        let sections = diagram::sections(tree, diagram::of(tree, schema, &self.holed));
         sections.into_iter().chain(importances.section(schema)).collect()
     }
 }

@@ -5,7 +5,9 @@ mod stored;
 
 use std::ops::Range;
 
-use crate::base::Row;
+use rayon::prelude::*;
+
+use crate::base::{Row, View};
 
 /// The root comes first, and siblings are neighbours that come after their parent.
 #[derive(Clone, Debug, PartialEq)]
@@ -155,6 +157,25 @@ impl DecisionTree {
         }
     }
 
+    /// The number of the leaf that `row` reaches, in a tree that shares no row among children.
+    #[inline]
+    pub fn leaf(&self, row: Row<'_>) -> usize {
+        let mut number = 0;
+        while let Node { test: Some(test), column, first_child, .. } = &self.nodes[number] {
+            number = *first_child as usize + test.branch(row.get(*column as usize)).unwrap_or(0);
+        }
+        number
+    }
+
+    /// For each node, the rows of `x` whose [`leaf`](Self::leaf) it is.
+    pub fn rows_by_leaf(&self, x: &View) -> Vec<Vec<u32>> {
+        let numbers = (0..x.len()).into_par_iter().with_min_len(1024);
+        let leaves: Vec<usize> = numbers.map(|row| self.leaf(x.row(row))).collect();
+        let mut rows = vec![Vec::new(); self.nodes.len()];
+        leaves.into_iter().zip(0..).for_each(|(leaf, row)| rows[leaf].push(row));
+        rows
+    }
+
     /// How many leaves it has.
     pub fn leaves(&self) -> usize {
         self.nodes.iter().filter(|node| node.test.is_none()).count()
@@ -191,8 +212,13 @@ impl DecisionTree {
     }
 
     /// The tree without what pruning cut off, numbered level by level.
-    pub(super) fn tidied(mut self) -> Self {
-        let mut nodes = vec![std::mem::take(&mut self.nodes[0])];
+    pub(super) fn tidied(self) -> Self {
+        self.renumbered().0
+    }
+
+    /// The same, and the number that each of its nodes had before.
+    pub fn renumbered(mut self) -> (Self, Vec<usize>) {
+        let (mut nodes, mut before) = (vec![std::mem::take(&mut self.nodes[0])], vec![0]);
         let mut next = 0;
         while next < nodes.len() {
             let (first, node) = (nodes.len() as u32, &mut nodes[next]);
@@ -201,9 +227,10 @@ impl DecisionTree {
                 Some(_) => node.first_child = first,
                 None => (node.first_child, node.column, node.gain) = (0, 0, 0.0),
             }
+            before.extend(children.clone());
             nodes.extend(self.nodes[children].iter_mut().map(std::mem::take));
             next += 1;
         }
-        Self { nodes }
+        (Self { nodes }, before)
     }
 }

@@ -1,0 +1,171 @@
+//! What a hinge at each knot of one variable, times one parent term, would add to the fit.
+//!
+//! With `h` that product and `l` the one at the first knot, the pair of hinges adds the span of `l`
+//! and `h`. Their sums are kept net of the directions that the model already has. A direction never
+//! changes, so each is taken out once, by a histogram and a sweep from the last knot down.
+
+use fearless_simd::dispatch;
+
+use super::Variable;
+use crate::ops::simd_level;
+
+/// How many products of a parent and a direction go through the rows together.
+pub const LANES: usize = 8;
+/// One value for each of them.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+pub struct Lanes(pub [f64; LANES]);
+
+/// A hinge that the model explains but for this share of its sum of squares adds nothing.
+const UNEXPLAINED: f64 = 1e-9;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Knot {
+    /// `h·h`, `l·h` and `y·h`.
+    square: f64,
+    cross: f64,
+    pull: f64,
+    /// The least net `square` that counts. It is infinite too near either end.
+    floor: f64,
+}
+
+/// The sums for one parent and one variable.
+#[derive(Debug)]
+pub struct Knots(Vec<Knot>);
+
+/// The best that one parent and one variable offer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offer {
+    /// The drop in squared error from the straight line alone.
+    pub line: f64,
+    /// The further drop from a bend at `knot`.
+    pub bend: f64,
+    pub knot: usize,
+}
+
+/// The sums over some rows of `p²`, `p y` and 1, for a parent `p` that is not zero there.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub square: f64,
+    pub pull: f64,
+    pub rows: usize,
+}
+
+impl Knots {
+    /// `parent` and `y` are times the root of each row's weight. A knot needs `end_span` of the
+    /// parent's rows on either side.
+    pub fn new(
+        variable: &Variable,
+        parent: &[f64],
+        y: &[f64],
+        all: Totals,
+        end_span: usize,
+    ) -> Self {
+        // Per bin: the totals, and then the sums of p² d, p² d² and p y d, for `d` past its knot.
+        let (mut bins, mut rest) = (vec![(Totals::default(), [0.0; 3]); variable.knots.len()], all);
+        for &placed in &variable.listed {
+            let (own, past) = (parent[placed.row as usize], variable.past(placed));
+            let (square, pull, rows) =
+                (own * own, own * y[placed.row as usize], usize::from(own != 0.0));
+            let (totals, sums) = &mut bins[placed.bin as usize];
+            *totals = Totals {
+                square: totals.square + square,
+                pull: totals.pull + pull,
+                rows: totals.rows + rows,
+            };
+            *sums =
+                [sums[0] + square * past, sums[1] + square * past * past, sums[2] + pull * past];
+        }
+        for (totals, _) in &bins {
+            rest = Totals {
+                square: rest.square - totals.square,
+                pull: rest.pull - totals.pull,
+                rows: rest.rows - totals.rows,
+            };
+        }
+        if rest.rows > 0 {
+            let totals = &mut bins[variable.usual].0;
+            *totals = Totals {
+                square: totals.square + rest.square,
+                pull: totals.pull + rest.pull,
+                rows: totals.rows + rest.rows,
+            };
+        }
+
+        let mut knots = vec![Knot::default(); bins.len()];
+        let (mut above, mut first, mut second, mut pull) = (Totals::default(), 0.0, 0.0, 0.0);
+        for (bin, (totals, sums)) in bins.into_iter().enumerate().rev() {
+            let (width, beyond) = (variable.width(bin), above.rows);
+            second += width * (2.0 * first + width * above.square) + sums[1];
+            first += width * above.square + sums[0];
+            pull += width * above.pull + sums[2];
+            above = Totals {
+                square: above.square + totals.square,
+                pull: above.pull + totals.pull,
+                rows: beyond + totals.rows,
+            };
+            let from_first = f64::from(variable.knots[bin]) - f64::from(variable.knots[0]);
+            let is_inside =
+                bin == 0 || (above.rows > end_span && all.rows - above.rows >= end_span);
+            let floor = if is_inside { UNEXPLAINED * second } else { f64::INFINITY };
+            knots[bin] = Knot { square: second, cross: second + from_first * first, pull, floor };
+        }
+        Self(knots)
+    }
+
+    /// Takes out a direction that has these `products` with each knot's hinge, and `along` with `y`.
+    pub fn take_out(&mut self, products: impl Iterator<Item = f64> + Clone, along: f64) {
+        let line = products.clone().next().unwrap_or(0.0);
+        for (knot, own) in self.0.iter_mut().zip(products) {
+            knot.square -= own * own;
+            knot.cross -= own * line;
+            knot.pull -= own * along;
+        }
+    }
+
+    pub fn offer(&self) -> Offer {
+        let line = self.0[0];
+        let inverse = if line.square > line.floor { line.square.recip() } else { 0.0 };
+        let mut offer = Offer { line: line.pull * line.pull * inverse, ..Offer::default() };
+        for (place, knot) in self.0.iter().enumerate().skip(1) {
+            let square = knot.square - knot.cross * knot.cross * inverse;
+            let bend = (knot.pull - knot.cross * line.pull * inverse).powi(2) / square;
+            if square > knot.floor && bend > offer.bend {
+                (offer.bend, offer.knot) = (bend, place);
+            }
+        }
+        offer
+    }
+
+    /// Withdraws an offer that rounding has led astray.
+    pub fn withdraw(&mut self, knot: usize) {
+        self.0[knot].floor = f64::INFINITY;
+    }
+}
+
+/// For each knot, the sums over the rows of `values` times how far the cell is above it. `totals`
+/// are the sums of `values`.
+pub fn hinge_sums(variable: &Variable, values: &[Lanes], totals: Lanes) -> Vec<Lanes> {
+    let mut bins = vec![[Lanes::default(); 2]; variable.knots.len()];
+    let mut sums = vec![Lanes::default(); bins.len()];
+    dispatch!(simd_level(), _ => {
+        for &placed in &variable.listed {
+            let (own, past) = (values[placed.row as usize].0, variable.past(placed));
+            let [plain, weighted] = &mut bins[placed.bin as usize];
+            plain.0 = std::array::from_fn(|lane| plain.0[lane] + own[lane]);
+            weighted.0 = std::array::from_fn(|lane| weighted.0[lane] + own[lane] * past);
+        }
+        let mut rest = totals.0;
+        bins.iter().for_each(|[plain, _]| rest = std::array::from_fn(|it| rest[it] - plain.0[it]));
+        let usual = &mut bins[variable.usual][0].0;
+        *usual = std::array::from_fn(|lane| usual[lane] + rest[lane]);
+        let (mut above, mut sum) = ([0.0; LANES], [0.0; LANES]);
+        for (bin, [plain, weighted]) in bins.iter().enumerate().rev() {
+            let width = variable.width(bin);
+            sum = std::array::from_fn(|lane| sum[lane] + width * above[lane] + weighted.0[lane]);
+            above = std::array::from_fn(|lane| above[lane] + plain.0[lane]);
+            sums[bin].0 = sum;
+        }
+    });
+    sums
+}
