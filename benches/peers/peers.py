@@ -5,11 +5,13 @@ Imports and file reading are not timed. Every peer gets every core.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,11 +25,13 @@ NEEDS_PROBABILITIES = {"auc", "log_loss"}
 SKLEARN_NAMES = {
     "k": "n_neighbors", "c": "C", "trees": "n_estimators", "rounds": "n_estimators", "epochs": "max_iter",
     "hidden": "hidden_layer_sizes", "batch": "batch_size", "optimizer": "solver", "min_leaf": "min_samples_leaf",
+    "l2": "alpha",
 }  # fmt: skip
 
 
 def sklearn_settings(settings: Job) -> Job:
     names = SKLEARN_NAMES | {"learning_rate": "learning_rate_init"}
+    settings = settings | ({"kernel": "poly"} if settings.get("kernel") == "polynomial" else {})
     return {names.get(k, k): v for k, v in settings.items() if k not in ("learner", "scale", "grid")}
 
 
@@ -43,18 +47,21 @@ def sklearn_estimator(job: Job) -> Any:
         from imblearn import over_sampling, pipeline
 
         sampler = {"smote": over_sampling.SMOTE, "over": over_sampling.RandomOverSampler}[model["resample"]]
-        return pipeline.make_pipeline(sampler(random_state=0), member({k: model[k] for k in model.keys() - {"resample"}}))
+        return pipeline.make_pipeline(
+            sampler(random_state=0), member({k: model[k] for k in model.keys() - {"resample"}})
+        )
     if model["learner"] == "bagging":
         return ensemble.BaggingClassifier(member(model["base"]), model["models"], n_jobs=-1, random_state=0)
     if model["learner"] == "stacking":
         members = [(table["learner"], member(table)) for table in model["members"]]
         return ensemble.StackingClassifier(members, member(model["combiner"]), cv=model["folds"], n_jobs=-1)
+    calibrated = {"probability": True} if job["metric"] == "log_loss" else {}
     forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
     make, fixed = {
         "knn": (neighbors.KNeighborsClassifier, {"n_jobs": -1}),
-        "svm": (svm.SVR if regression else svm.SVC, {"cache_size": 2000}),
+        "svm": (svm.SVR if regression else svm.SVC, {"cache_size": 2000} | calibrated),
         "logistic": (linear_model.LogisticRegression, {"max_iter": 2000}),
-        "linear": (linear_model.LinearRegression, {}),
+        "linear": (linear_model.Ridge, {}),
         "perceptron": (linear_model.Perceptron, {"tol": None, "n_jobs": -1}),
         "naive_bayes": (naive_bayes.GaussianNB, {}),
         "tree": (tree.DecisionTreeClassifier, {"random_state": 0}),
@@ -132,15 +139,19 @@ def torch_peer(job: Job) -> Fit:
 def booster(job: Job, peer: str) -> Fit:
     model = job["model"]
     common = {"n_estimators": model["rounds"], "learning_rate": model["learning_rate"], "reg_lambda": model["l2"]}
+    levels = list(range(6)) if job.get("data") == "levels" else []
     if peer == "xgboost":
         from xgboost import XGBClassifier
 
         leafwise = {"max_leaves": model["max_leaves"], "max_depth": 0, "grow_policy": "lossguide"}
-        return as_fit(XGBClassifier(**common, **leafwise, n_jobs=CORES), job)
+        nominal = {"feature_types": ["c"] * len(levels), "enable_categorical": True} if levels else {}
+        return as_fit(XGBClassifier(**common, **leafwise, **nominal, n_jobs=CORES), job)
     from lightgbm import LGBMClassifier
 
     shape = {"num_leaves": model["max_leaves"], "min_child_samples": model["min_leaf"]}
     estimator = LGBMClassifier(**common, **shape, n_jobs=CORES, verbose=-1)
+    if levels:
+        return lambda x, y: estimator.fit(x, y, categorical_feature=levels).predict
     if peer == "lightgbm":
         return as_fit(estimator, job)
     from daal4py.mb import convert_model
@@ -204,8 +215,56 @@ def sklearn_variant(peer: str, job: Job) -> Any:
         from sklearnex import patch_sklearn
 
         patch_sklearn(verbose=False)
+    from sklearn import impute, pipeline, preprocessing
+
     estimator = sklearn_estimator(job)
+    if job.get("data") == "levels":
+        return pipeline.make_pipeline(preprocessing.OneHotEncoder(handle_unknown="ignore"), estimator)
+    if job.get("data") == "holes" and job["model"]["learner"] not in ("tree", "forest"):
+        return pipeline.make_pipeline(impute.SimpleImputer(), estimator)
     return estimator.set_params(solver="newton-cholesky") if peer == "sklearn_newton" else estimator
+
+
+def logistic_path(job: Job, x: np.ndarray, y: np.ndarray) -> Job:
+    """LogisticRegressionCV, which starts each penalty from the solution of the one before."""
+    from sklearn.linear_model import LogisticRegressionCV
+    from sklearn.model_selection import PredefinedSplit
+
+    folds, grid = PredefinedSplit(np.arange(len(y)) % 5), job["model"]["grid"]["c"]
+    search = LogisticRegressionCV(Cs=grid, cv=folds, scoring="neg_log_loss", max_iter=2000, refit=False, n_jobs=CORES)
+    start = time.perf_counter()
+    scores = search.fit(x, y).scores_
+    seconds = time.perf_counter() - start
+    by_fold = next(iter(scores.values())) if isinstance(scores, dict) else scores
+    return {"fit": seconds, "predict": 0.0, "score": float(-by_fold.mean(0).max())}
+
+
+def weka(job: Job, parts: list[tuple[np.ndarray, np.ndarray]]) -> Job:
+    """J48 or JRip. The seconds are those that Weka reports for building the model."""
+    learner = {"tree": "trees.J48", "rule_set": "rules.JRip"}[job["model"]["learner"]]
+    head = [f"@attribute x{column} numeric" for column in range(parts[0][0].shape[1])]
+    head = ["@relation race", *head, f"@attribute y {{{','.join(map(str, np.unique(parts[0][1])))}}}", "@data"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (x, y) in zip(("train", "test"), parts, strict=True):
+            rows = [",".join([*map(str, row), str(label)]).replace("nan", "?") for row, label in zip(x, y, strict=True)]
+            Path(folder, f"{name}.arff").write_text("\n".join(head + rows))
+        java = ["java", "-Xmx4g", "-cp", "/usr/share/java/weka.jar", f"weka.classifiers.{learner}"]
+        said = subprocess.check_output([*java, "-t", "train.arff", "-T", "test.arff", "-o"], cwd=folder, text=True)
+    seconds = float(re.findall(r"build model: ([\d.]+)", said)[0])
+    right = float(re.findall(r"\nCorrectly Classified Instances +\d+ +([\d.]+)", said)[-1])
+    return {"fit": seconds, "predict": 0.0, "score": right / 100}
+
+
+def river_peer(job: Job) -> Fit:
+    from river.tree import HoeffdingTreeClassifier
+
+    def fit(x: np.ndarray, y: np.ndarray) -> Predict:
+        tree = HoeffdingTreeClassifier()
+        for row, label in zip(x.tolist(), y.tolist(), strict=True):
+            tree.learn_one(dict(enumerate(row)), label)
+        return lambda test: np.array([tree.predict_one(dict(enumerate(row))) for row in test.tolist()])
+
+    return fit
 
 
 def grid_search(peer: str, job: Job, x: np.ndarray, y: np.ndarray) -> Job:
@@ -241,19 +300,27 @@ def score(metric: str, truth: np.ndarray, predicted: np.ndarray) -> float:
     return float(roc_auc_score(truth, predicted[:, 1]) if metric == "auc" else log_loss(truth, predicted))
 
 
-def load(path: str) -> tuple[np.ndarray, np.ndarray]:
-    arrays = np.load(path)
+def load(job: Job, part: str) -> tuple[Any, np.ndarray]:
+    if job[part].endswith(".libsvm"):
+        from sklearn.datasets import load_svmlight_file
+
+        x, y = load_svmlight_file(job[part], n_features=job["columns"], dtype=np.float32)
+        x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+        return x, y
+    arrays = np.load(job[part])
     return arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]
 
 
-def run(peer: str, job: Job) -> Job:
-    (x, y), (test, truth) = load(job["train"]), load(job["test"])
+def run_once(peer: str, job: Job) -> Job:
+    (x, y), (test, truth) = load(job, "train"), load(job, "test")
     if "grid" in job["model"]:
-        return grid_search(peer, job, x, y)
+        return logistic_path(job, x, y) if peer == "sklearn_path" else grid_search(peer, job, x, y)
+    if peer == "weka":
+        return weka(job, [(x, y), (test, truth)])
     if peer == "earth":
         fit_s, predict_s, predicted = earth(job, x, y, test)
         return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
-    own = {"faiss": faiss_knn, "torch": torch_peer, "xcsf": xcsf_peer, "cubist": cubist_peer}
+    own = {"faiss": faiss_knn, "torch": torch_peer, "xcsf": xcsf_peer, "cubist": cubist_peer, "river": river_peer}
     if job["model"]["learner"] == "gradient_boosting":
         fit = booster(job, peer)
     else:
@@ -266,6 +333,14 @@ def run(peer: str, job: Job) -> Job:
     predicted = predict(test)
     fit_s, predict_s = fitted - start, time.perf_counter() - fitted
     return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
+
+
+def run(peer: str, job: Job) -> Job:
+    """The best of up to three runs, which end once they have taken two seconds."""
+    runs = [run_once(peer, job)]
+    while len(runs) < 3 and sum(run["fit"] + run["predict"] for run in runs) < 2:
+        runs.append(run_once(peer, job))
+    return runs[0] | {phase: min(run[phase] for run in runs) for phase in ("fit", "predict")}
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ Job = dict[str, Any]
 HERE = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("RACE_HOME", Path.home() / ".cache/bakeoff-race"))
 DEFAULTS = {"metric": "accuracy", "slack": 0.005, "timed": ["all"], "goal": 2}
+START_SECONDS = 3
 
 
 def toml_value(value: Any) -> str:
@@ -34,16 +35,30 @@ def prepare(job: Job, folder: Path) -> None:
     """Write the workload's rows, which both sides then read."""
     for part, count in (("train", job.get("rows")), ("test", job.get("test_rows"))):
         source = np.load(HOME / "data" / f"{job['data']}.{part}.npz")
-        arrays = {name: source[name][:count] for name in ("x", "y")}
-        if "grid" in job["model"]:
-            arrays["fold"] = np.arange(len(arrays["y"])) % 5
+        y = source["value" if job["metric"] == "r2" and "value" in source else "y"][:count]
         job[part] = str(folder / f"{part}.npz")
-        np.savez(job[part], **arrays)
+        if "x" not in source:
+            job[part], job["columns"] = str(folder / f"{part}.libsvm"), int(source["shape"][1])
+            write_sparse(source, y, job[part])
+        elif "grid" in job["model"]:
+            np.savez(job[part], x=source["x"][:count], y=y, fold=np.arange(len(y)) % 5)
+        else:
+            np.savez(job[part], x=source["x"][:count], y=y)
+
+
+def write_sparse(source: Any, y: np.ndarray, path: str) -> None:
+    from scipy.sparse import csr_matrix
+    from sklearn.datasets import dump_svmlight_file
+
+    x = csr_matrix((source["data"], source["indices"], source["indptr"]), shape=tuple(source["shape"]))
+    dump_svmlight_file(x[: len(y)], y, path, zero_based=False)
 
 
 def experiment(job: Job) -> str:
-    data = {"path": job["train"], "task": "regression" if job["metric"] == "r2" else "classification"}
+    data: Job = {"path": job["train"], "task": "regression" if job["metric"] == "r2" else "classification"}
     data |= {"fold": "fold"} if "grid" in job["model"] else {"test": job["test"]}
+    if job["data"] == "levels":
+        data["nominal"] = [f"x{column}" for column in range(1, 7)]
     tables = {
         "[[data]]": data,
         "[evaluation]": {"metrics": [job["metric"]]},
@@ -77,15 +92,20 @@ def run_peer(job: Job, peer: str) -> Job:
     # A pinned OpenBLAS kernel would slow the peers.
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     command = [str(python), "-B", str(HERE / "peers.py"), peer]
-    done = subprocess.run(command, input=json.dumps(job), check=True, capture_output=True, text=True, env=env)
+    text, limit = json.dumps(job), job["patience"]
+    try:
+        done = subprocess.run(command, input=text, check=True, capture_output=True, text=True, env=env, timeout=limit)
+    except subprocess.TimeoutExpired:
+        # Starting Python and reading the rows take less than the allowance, so this is a lower bound.
+        return {"fit": limit - START_SECONDS, "predict": 0.0, "score": float("nan")}
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
 def measure(name: str, run: Callable[[], Job]) -> Job | None:
-    """The best of three runs, or of one when it takes over two seconds."""
+    """The best of three runs, or of one when it takes over two seconds. A peer repeats by itself."""
     try:
         runs = [run()]
-        if runs[0]["fit"] + runs[0]["predict"] < 2:
+        if "wall" in runs[0] and runs[0]["fit"] + runs[0]["predict"] < 2:
             runs += [run(), run()]
     except subprocess.CalledProcessError as error:
         print(f"  {name:16} failed: {error.stderr.strip()[-200:]}")
@@ -113,6 +133,19 @@ def shortfalls(job: Job, ours: Job, peers: dict[str, Job]) -> list[str]:
     return found
 
 
+def read_workloads(path: Path) -> dict[str, Job]:
+    tables = tomllib.loads(path.read_text())
+    defaults, workloads = DEFAULTS | tables.pop("defaults", {}), {}
+    for name, table in tables.items():
+        names = (
+            {f"{name}-{data}": data for data in table["data"]}
+            if isinstance(table["data"], list)
+            else {name: table["data"]}
+        )
+        workloads |= {own: defaults | table | {"data": data} for own, data in names.items()}
+    return workloads
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="workload names or globs, such as 'knn-*'")
@@ -120,8 +153,9 @@ def main() -> int:
     parser.add_argument("--device", default="cpu", choices=["cpu", "gpu", "auto"])
     parser.add_argument("--workloads", type=Path, default=HERE / "workloads.toml")
     parser.add_argument("--only", choices=["ours", "peers"], help="time one side, and judge nothing")
+    parser.add_argument("--patience", type=float, help="the seconds after which a peer is given up")
     args = parser.parse_args()
-    workloads = tomllib.loads(args.workloads.read_text())
+    workloads = read_workloads(args.workloads)
     names = [name for name in workloads if any(fnmatch.fnmatch(name, p) for p in args.patterns)]
     if not names:
         parser.error(f"no such workload; choose from {', '.join(workloads)}")
@@ -131,7 +165,7 @@ def main() -> int:
     missed = []
     for name in names:
         print(name)
-        job = DEFAULTS | workloads[name] | {"device": args.device}
+        job = workloads[name] | {"device": args.device, "patience": args.patience}
         with tempfile.TemporaryDirectory() as folder:
             prepare(job, Path(folder))
             ours = None if args.only == "peers" else measure("bakeoff", partial(run_ours, job, args.bin))

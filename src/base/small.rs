@@ -53,3 +53,12 @@ pub(crate) fn six_digits(number: f64) -> String {
         _ => format!("{rounded:e}"),
     }
 }
+
+/// Ascending numbers as in `1-3,7`.
+pub(crate) fn ranges(numbers: &[u32]) -> String {
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}

@@ -31,7 +31,8 @@ pub struct Compare {
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
         let device = self.compute.open(Choice::Auto)?;
-        let mut source = Source { path: Some(self.data), ..self.reading };
+        let mut source =
+            Source { path: Some(self.data), most_bytes: Some(device.memory()), ..self.reading };
         let started = std::time::Instant::now();
         let dataset = data::load(&source, None, self.seed)?;
         let read = started.elapsed();

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use clap::Args;
 
 use crate::base::{Error, Result};
-use crate::device::{Choice, Device};
+use crate::device::{Choice, Device, granted_cores};
 
 /// Where and with how much to compute.
 #[derive(Args)]
@@ -16,9 +16,12 @@ pub struct Compute {
     /// How many CPU threads to use [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
-    /// A bound on working memory, such as 512MB or 8GiB
+    /// A bound on the memory for data and work, such as 512MB or 8GiB [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
-    memory: Option<u64>,
+    pub memory: Option<u64>,
+    /// A bound on the GPU's buffers. Larger data streams through [default: 4GiB, or --memory if less]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    gpu_memory: Option<u64>,
 }
 
 fn parse_memory(text: &str) -> Result<u64, String> {
@@ -31,12 +34,22 @@ fn parse_memory(text: &str) -> Result<u64, String> {
 impl Compute {
     /// Starts the threads and opens the device: the flag's, or else `otherwise`.
     pub fn open(&self, otherwise: Choice) -> Result<Device> {
-        if let Some(threads) = self.threads {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global();
+        if let Some(threads) = self.threads.map(usize::from).or_else(granted_cores) {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
             pool.map_err(|cause| {
                 Error::failed(format!("cannot start {threads} threads: {cause}"))
             })?;
         }
-        Device::open(self.device.unwrap_or(otherwise), self.memory)
+        Device::open_with_gpu_memory(self.device.unwrap_or(otherwise), self.memory, self.gpu_memory)
+    }
+
+    /// The flags that were given, but for the device, as another command would take them.
+    pub fn flags(&self) -> Vec<String> {
+        let given = [
+            ("threads", self.threads.map(u64::from)),
+            ("memory", self.memory),
+            ("gpu-memory", self.gpu_memory),
+        ];
+        given.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect()
     }
 }

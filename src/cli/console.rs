@@ -7,6 +7,7 @@ use indicatif::ProgressBar;
 
 use crate::base::{Error, Result};
 use crate::device::Device;
+use crate::experiment::Plan;
 use crate::report::text::printable;
 use crate::solvers::Watcher;
 
@@ -28,6 +29,13 @@ pub fn print_bytes(bytes: &[u8]) -> Result<bool> {
 /// Tells the user something that is not a result.
 pub fn notice(text: &str) {
     aside(&format!("note: {text}"));
+}
+
+/// Tells the user how each of a plan's data sets was read.
+pub fn data_notices(plan: &Plan<'_>) {
+    for data in plan.data.iter().map(|data| &data.summary) {
+        data.notices.iter().for_each(|text| notice(&format!("{}: {text}", data.name)));
+    }
 }
 
 /// Says so if `auto` had to give up the GPU.

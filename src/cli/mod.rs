@@ -10,6 +10,7 @@ mod models;
 mod report;
 mod run;
 mod show;
+mod submit;
 mod train;
 mod update;
 
@@ -34,7 +35,9 @@ enum Command {
     Run(run::Run),
     /// Compares a line-up of models that suits one data set, with no experiment file
     Compare(compare::Compare),
-    /// Prints the verdict of a results folder again, or its predictions as CSV
+    /// Runs an experiment as a Slurm job array, or submits again what is unfinished
+    Submit(submit::Submit),
+    /// Merges the finished work in a results folder, and prints its verdict or its predictions
     Report(report::Report),
     /// Fits one learner, or an experiment's winner, on all rows and saves the model
     Train(train::Train),
@@ -66,6 +69,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(),
             Self::Compare(command) => command.run(),
+            Self::Submit(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Train(command) => command.run(),
             Self::Predict(command) => command.run(),

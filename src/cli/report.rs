@@ -5,28 +5,55 @@ use std::process::ExitCode;
 
 use clap::Args;
 
+use super::compute::Compute;
 use super::console;
-use crate::base::Result;
-use crate::experiment::Summary;
-use crate::report::{predictions, terminal};
+use super::run::publish;
+use crate::base::{Error, Result};
+use crate::device::Choice;
+use crate::experiment::{Folder, Pending, Plan, Summary};
+use crate::report::{files, predictions, terminal};
 
 #[derive(Args)]
 pub struct Report {
     /// The results folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Writes every out-of-fold prediction as CSV, in place of the ranking
+    /// Writes every out-of-fold prediction of the last outputs as CSV, and merges nothing
     #[arg(long)]
     predictions: bool,
+    #[command(flatten)]
+    compute: Compute,
 }
 
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
-        let summary = Summary::read(&self.folder)?;
-        match self.predictions {
-            true => predictions::out_of_fold(&self.folder, &summary, console::print_bytes)?,
-            false => console::print(&terminal::ranking(&summary))?,
+        if self.predictions {
+            if !self.folder.join(Summary::FILE).exists() && Pending::read(&self.folder)?.is_some() {
+                let message = "its fits are not merged yet; run `bakeoff report` on it first";
+                return Err(Error::input(message).at(self.folder.display()));
+            }
+            predictions::out_of_fold(
+                &self.folder,
+                &Summary::read(&self.folder)?,
+                console::print_bytes,
+            )?;
+            return Ok(ExitCode::SUCCESS);
         }
-        Ok(ExitCode::SUCCESS)
+        let Some(pending) = Pending::read(&self.folder)?.or_else(|| self.incomplete()) else {
+            console::print(&terminal::ranking(&Summary::read(&self.folder)?))?;
+            return Ok(ExitCode::SUCCESS);
+        };
+        let (experiment, device) =
+            (pending.experiment(&self.folder)?, self.compute.open(Choice::Cpu)?);
+        let plan = Plan::new(&experiment, device.memory())?;
+        let folder = Folder::open(&self.folder, plan.files().chain(files::NAMES))?;
+        let summary = plan.merge(&folder, &pending)?;
+        publish(folder, &summary, &pending.resolved, None)
+    }
+
+    /// The last run, if some of its outputs have been deleted but its fits are still there.
+    fn incomplete(&self) -> Option<Pending> {
+        let is_gone = |name: &&&str| !self.folder.join(name).exists();
+        files::ALWAYS_WRITTEN.iter().find(is_gone).and_then(|_| Pending::finished(&self.folder))
     }
 }

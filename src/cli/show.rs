@@ -47,7 +47,17 @@ impl Show {
             diagram.cut(depth);
         }
         console::print(&match (self.format, diagram) {
-            (Format::Rules, Some(diagram)) => tree::rules(diagram),
+            (Format::Rules, Some(diagram)) => {
+                let rules = tree::rules(diagram);
+                let of_leaves = sections.iter().filter(|it| it.title.starts_with("Model "));
+                of_leaves.fold(rules, |text, part| text + "\n" + &explanation::section(part))
+            }
+            (Format::Rules, None)
+                if matches!(model.recipe().learner.name(), "rule_set" | "xcs") =>
+            {
+                let lists = sections.iter().filter(|it| matches!(it.body, Body::Lines(_)));
+                lists.map(explanation::section).collect()
+            }
             (Format::Svg, Some(diagram)) => tree::svg(diagram),
             (Format::Dot, Some(diagram)) => tree::dot(diagram),
             (format, None) if format != Format::Text || self.depth.is_some() => {

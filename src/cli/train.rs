@@ -65,7 +65,11 @@ impl Train {
             trainer.set(key, value.clone())
         };
         let recipe = self.set.iter().fold(Trainer::new(learner), set).recipe()?;
-        let source = Source { path: self.file.clone(), ..self.reading.clone() };
+        let source = Source {
+            path: self.file.clone(),
+            most_bytes: Some(device.memory()),
+            ..self.reading.clone()
+        };
         let (dataset, rest) = match recipe.streams() {
             true => data::load_start(&source, recipe.only_task(), seed)?,
             false => (data::load(&source, recipe.only_task(), seed)?, None),

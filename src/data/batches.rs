@@ -38,7 +38,7 @@ impl Batches {
     /// With `with_target`, rows that have no target are left out. Without it, every row is kept.
     pub fn open(source: &Source, schema: &Schema, with_target: bool) -> Result<Self> {
         check_settled_keys(source, schema)?;
-        Self::from_origin(Origin::once(source)?, source, schema, with_target)
+        Self::from_origin(Origin::once(source)?, source, schema, with_target, None)
     }
 
     /// Opens a file of rows to learn from. New categories and classes join the schema.
@@ -54,7 +54,8 @@ impl Batches {
         schema: &Schema,
         rows: usize,
     ) -> Result<Self> {
-        let mut batches = Self::from_origin(origin, source, schema, true)?;
+        let mut batches =
+            Self::from_origin(origin, source, schema, true, schema.reading.weight.as_deref())?;
         (batches.file.grown, batches.file.skipped) = (Some(Arc::new(schema.clone())), rows);
         Ok(batches)
     }
@@ -64,9 +65,10 @@ impl Batches {
         source: &Source,
         schema: &Schema,
         with_target: bool,
+        usual_weight: Option<&str>,
     ) -> Result<Self> {
         let file = (origin.open(Some(schema)))
-            .and_then(|reader| Matched::new(reader, source, schema, with_target, None))
+            .and_then(|reader| Matched::new(reader, source, schema, with_target, usual_weight))
             .map_err(|error| origin.blame(error))?;
         Ok(Self { origin, file, has_failed: false })
     }
@@ -121,6 +123,8 @@ fn check_settled_keys(source: &Source, schema: &Schema) -> Result<()> {
     Err(Error::input(format!("`{key}`: the model was trained otherwise; give this to `train`")))
 }
 
+const MOST_RESPELLED: usize = 10;
+
 /// A file whose fields have been matched with a schema's columns.
 pub(super) struct Matched<'a> {
     reader: Reader<'a>,
@@ -131,6 +135,8 @@ pub(super) struct Matched<'a> {
     class_finder: Option<LevelFinder>,
     pub classes: Vec<String>,
     trained_classes: usize,
+    /// Some spellings that were taken for a class of another.
+    respelled: BTreeMap<String, u32>,
     /// For each field with unseen levels: how many cells had one, and the first.
     unseen: BTreeMap<usize, (usize, String)>,
     dropped: usize,
@@ -209,6 +215,7 @@ impl<'a> Matched<'a> {
             class_finder: classes.map(|names| LevelFinder::new(names)),
             classes: classes.cloned().unwrap_or_default(),
             trained_classes: classes.map_or(0, Vec::len),
+            respelled: BTreeMap::new(),
             unseen: BTreeMap::new(),
             dropped: 0,
             remarks: BTreeMap::new(),
@@ -328,7 +335,12 @@ impl<'a> Matched<'a> {
         };
         let Categories { names, of_row, .. } = Categories::new(rows, field)?;
         let class_of = |name: String| match finder.find(&name) {
-            Found::Level(class) => class,
+            Found::Level(class) => {
+                if name != self.classes[class as usize] && self.respelled.len() < MOST_RESPELLED {
+                    self.respelled.insert(name, class);
+                }
+                class
+            }
             Found::Missing => Categories::MISSING,
             Found::Unseen => {
                 finder.insert(&name, self.classes.len() as u32);
@@ -364,6 +376,22 @@ impl<'a> Matched<'a> {
                     format!("These classes were not in training, so no model predicts them: {new}.")
                 }
             });
+        }
+        if let Some(schema) = &self.grown {
+            let lacking = schema.reading.weight.as_ref().filter(|_| self.weight.is_none());
+            notices.extend(lacking.map(|name| {
+                format!(
+                    "Training was weighted by {}, which these rows lack; each counts once.",
+                    quoted(name)
+                )
+            }));
+            notices.extend(self.respelled.iter().map(|(name, &class)| {
+                format!(
+                    "The class {} is taken as {}.",
+                    quoted(name),
+                    quoted(&self.classes[class as usize])
+                )
+            }));
         }
         notices.extend(dropped_notice(self.dropped));
         notices

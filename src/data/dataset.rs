@@ -20,6 +20,17 @@ pub struct Labelled {
     pub source_rows: Option<Arc<[u32]>>,
 }
 
+impl Dataset {
+    /// The memory that it takes.
+    pub fn bytes(&self) -> u64 {
+        let of_rows = |Labelled { x, y, weights, groups, .. }: &Labelled| {
+            let beside = 8 + weights.as_ref().map_or(0, |_| 8) + groups.as_ref().map_or(0, |_| 4);
+            (x.stored_cells() * if x.is_sparse() { 8 } else { 4 } + y.rows() * beside) as u64
+        };
+        of_rows(&self.rows) + self.test.as_ref().map_or(0, of_rows)
+    }
+}
+
 /// A data set, ready to be split and fitted.
 #[derive(Clone, Debug)]
 pub struct Dataset {

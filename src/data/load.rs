@@ -127,6 +127,7 @@ fn reading(survey: &Survey, source: &Source, used: &[usize]) -> Reading {
         groups_digits: survey.locale.groups_digits(),
         date_order: survey.locale.date_order(),
         missing: source.missing.clone(),
+        weight: source.weight.clone(),
         derived_from: None,
     }
 }

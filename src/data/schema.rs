@@ -44,6 +44,11 @@ impl Schema {
         Arc::new(Self { columns, image: None, target, outcome, reading })
     }
 
+    /// Whether its columns were picked or made from another schema's.
+    pub fn is_derived(&self) -> bool {
+        self.reading.derived_from.is_some()
+    }
+
     /// The names of its columns, and of those that it was derived from.
     pub fn known_names(&self) -> impl Iterator<Item = &str> {
         let lineage = std::iter::successors(Some(self), |it| it.reading.derived_from.as_deref());
@@ -71,6 +76,9 @@ pub struct Reading {
     pub(super) date_order: Option<DateOrder>,
     /// The user's own spellings of a missing value.
     pub(super) missing: Vec<String>,
+    /// The column of the rows' weights.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) weight: Option<String>,
     /// Set for columns that come from another schema's, and not from a file.
     #[serde(skip)]
     pub(super) derived_from: Option<Arc<Schema>>,

@@ -103,6 +103,10 @@ pub struct Source {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_labels: Option<PathBuf>,
+    /// A table of more bytes than this is refused, as soon as that is known.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub most_bytes: Option<u64>,
 }
 
 /// Seeded synthetic data.

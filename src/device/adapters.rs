@@ -2,6 +2,7 @@
 
 use wgpu::DeviceType;
 
+use super::allowance;
 use crate::base::{Error, Result};
 
 /// A GPU, or a driver that imitates one in software.
@@ -41,12 +42,25 @@ impl Adapter {
     }
 }
 
-/// Every adapter, best first. `--device gpu:N` counts along this list from zero.
+/// Every adapter, best first. `--device gpu:N` counts along this list from zero. In a Slurm job, it
+/// has only the hardware that the job was granted.
 pub fn adapters() -> Vec<Adapter> {
     let mut settings = wgpu::InstanceDescriptor::new_without_display_handle();
     settings.flags = wgpu::InstanceFlags::empty();
     let instance = wgpu::Instance::new(settings.with_env());
-    let found = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    let mut found = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    if let Some(granted) = allowance::granted_gpus() {
+        let all: Vec<_> = found.iter().map(wgpu::Adapter::get_info).collect();
+        let cards = all.iter().filter(|info| info.device_type == DeviceType::DiscreteGpu);
+        let own =
+            allowance::among(cards.map(|info| info.device_pci_bus_id.as_str()).collect(), &granted);
+        found.retain(|handle| match handle.get_info() {
+            info if info.device_type == DeviceType::DiscreteGpu => {
+                own.contains(&&*info.device_pci_bus_id)
+            }
+            info => info.device_type == DeviceType::Cpu || !granted.is_empty(),
+        });
+    }
     let of_kind = |(device_type, kind)| {
         let matching =
             found.iter().filter(move |handle| handle.get_info().device_type == device_type);

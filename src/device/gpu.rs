@@ -29,6 +29,16 @@ pub struct Counters {
     pub bytes_read: u64,
 }
 
+impl std::ops::AddAssign for Counters {
+    fn add_assign(&mut self, other: Self) {
+        self.dispatches += other.dispatches;
+        self.submits += other.submits;
+        self.readbacks += other.readbacks;
+        self.bytes_uploaded += other.bytes_uploaded;
+        self.bytes_read += other.bytes_read;
+    }
+}
+
 /// An array in GPU memory. Cloning shares it.
 #[derive(Clone, Debug)]
 pub struct Buffer<T> {

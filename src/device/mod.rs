@@ -2,31 +2,37 @@
 //! The only user of wgpu.
 
 mod adapters;
+mod allowance;
 mod choice;
 mod commands;
 mod gpu;
 mod remembered;
 mod resident;
+mod speeds;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, ErrorKind, Result, Stop, lock};
 pub use adapters::{Adapter, adapters};
+pub use allowance::{free_memory, granted_cores};
 pub use choice::Choice;
 pub use commands::KernelTime;
 pub(crate) use commands::{Bound, Commands, Cost, Launch};
 pub use gpu::Counters;
 pub(crate) use gpu::{Buffer, Gpu, Kernel};
+use speeds::Speeds;
 
-const DEFAULT_MEMORY: u64 = 4 << 30;
+/// The bound where nothing better is known. No graphics API says how much of a card is free.
+const USUAL_MEMORY: u64 = 4 << 30;
 
-/// Under `auto`, work that the CPU would finish sooner than this does not pay for starting a GPU.
+/// Under `auto`, work that the CPU would finish sooner than this does not pay for looking for a GPU.
 const WORTH_STARTING_SECONDS: f64 = 0.3;
-/// The same, once the GPU is running.
+/// The same for sending one op to it.
 const WORTH_SENDING_SECONDS: f64 = 0.01;
 
 /// The device that did some work.
@@ -44,13 +50,23 @@ pub struct Device {
     shared: Arc<Shared>,
     job: Arc<Job>,
     stop: Stop,
+    memory: u64,
+    group: Option<Group>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Group {
+    fits: usize,
+    finds_gpu_running: bool,
 }
 
 #[derive(Debug)]
 struct Shared {
     /// Whether each op chooses by its size, and a failed GPU hands over to the CPU.
     automatic: bool,
-    memory: u64,
+    gpu_memory: u64,
+    /// What `auto` may use, once an op has been large enough to look.
+    hardware: OnceLock<Option<(Adapter, Speeds)>>,
     /// Under `auto` this stays unset until an op is large enough.
     gpu: OnceLock<Option<Gpu>>,
     fallback_reason: OnceLock<String>,
@@ -63,28 +79,62 @@ struct Job {
 }
 
 impl Device {
-    /// The CPU alone.
+    /// The CPU alone, with 4 GiB for working buffers.
     pub fn cpu() -> Self {
-        Self::new(false, DEFAULT_MEMORY, None.into())
+        Self::new(false, USUAL_MEMORY, 0, None.into())
     }
 
-    /// Opens the chosen device. `memory` bounds the bytes in working buffers, and defaults to 4 GiB.
+    /// Opens the chosen device. `memory` bounds the bytes that work may take, and defaults to those
+    /// that are free. A GPU gets up to 4 GiB of them.
     pub fn open(choice: Choice, memory: Option<u64>) -> Result<Self> {
-        let memory = memory.unwrap_or(DEFAULT_MEMORY);
-        Ok(match choice {
-            Choice::Auto => Self::new(true, memory, OnceLock::new()),
-            Choice::Cpu => Self::new(false, memory, None.into()),
-            Choice::Gpu(number) => Self::new(
-                false,
-                memory,
-                Some(Gpu::open(&adapters::numbered(number)?, memory)?).into(),
-            ),
-        })
+        Self::open_with_gpu_memory(choice, memory, None)
     }
 
-    fn new(automatic: bool, memory: u64, gpu: OnceLock<Option<Gpu>>) -> Self {
-        let shared = Shared { automatic, memory, gpu, fallback_reason: OnceLock::new() };
-        Self { shared: Arc::new(shared), job: Arc::default(), stop: Stop::default() }
+    /// The same with a bound of its own on the GPU's buffers.
+    pub fn open_with_gpu_memory(
+        choice: Choice,
+        memory: Option<u64>,
+        on_gpu: Option<u64>,
+    ) -> Result<Self> {
+        let memory = memory.unwrap_or_else(free_memory);
+        let on_gpu = on_gpu.unwrap_or(memory.min(USUAL_MEMORY));
+        let gpu = match choice {
+            Choice::Auto => OnceLock::new(),
+            Choice::Cpu => None.into(),
+            Choice::Gpu(number) => Some(Gpu::open(&adapters::numbered(number)?, on_gpu)?).into(),
+        };
+        Ok(Self::new(choice == Choice::Auto, memory, on_gpu, gpu))
+    }
+
+    fn new(automatic: bool, memory: u64, gpu_memory: u64, gpu: OnceLock<Option<Gpu>>) -> Self {
+        let (hardware, fallback_reason) = Default::default();
+        let shared = Arc::new(Shared { automatic, gpu_memory, hardware, gpu, fallback_reason });
+        Self { shared, job: Arc::default(), stop: Stop::default(), memory, group: None }
+    }
+
+    /// The same device, on which work may take only `memory` bytes of the host.
+    #[must_use]
+    pub fn within(&self, memory: u64) -> Self {
+        Self { memory, ..self.clone() }
+    }
+
+    /// The same device for a group of so many like `fits`. Under `auto` they pay for starting the GPU
+    /// together, and all of them choose alike.
+    #[must_use]
+    pub fn for_group(&self, fits: usize) -> Self {
+        Self {
+            group: Some(Group { fits, finds_gpu_running: self.running_gpu().is_some() }),
+            ..self.clone()
+        }
+    }
+
+    /// Whether ops that would take the CPU so many `seconds` are likely to run on a GPU.
+    pub fn expects_gpu(&self, seconds: f64) -> bool {
+        if self.shared.automatic {
+            self.is_worthwhile(seconds)
+        } else {
+            self.running_gpu().is_some()
+        }
     }
 
     /// The same device with a record of its own, so that [`Device::used`] speaks of one job.
@@ -113,9 +163,9 @@ impl Device {
         }
     }
 
-    /// The bytes that working buffers may take.
+    /// The bytes of the host that work on it may take.
     pub fn memory(&self) -> u64 {
-        self.shared.memory
+        self.memory
     }
 
     /// What has been asked of the GPU so far.
@@ -160,17 +210,47 @@ impl Device {
         outcome
     }
 
-    fn gpu_for(&self, cpu_seconds: f64) -> Option<&Gpu> {
-        let Shared { automatic, memory, gpu, fallback_reason } = &*self.shared;
-        let worthwhile =
-            if gpu.get().is_some() { WORTH_SENDING_SECONDS } else { WORTH_STARTING_SECONDS };
-        if *automatic && (cpu_seconds < worthwhile || fallback_reason.get().is_some()) {
-            return None;
+    fn gpu_for(&self, saving: f64) -> Option<&Gpu> {
+        if self.shared.automatic && self.is_worthwhile(saving) {
+            return self.started(&self.hardware()?.0);
         }
-        let start = || {
-            Gpu::open(&adapters::hardware()?, *memory).inspect_err(|error| self.give_up(error)).ok()
+        self.running_gpu().filter(|_| !self.shared.automatic)
+    }
+
+    /// Whether `auto` takes the GPU for an op that states this `saving`.
+    fn is_worthwhile(&self, saving: f64) -> bool {
+        let Group { fits, finds_gpu_running } = self
+            .group
+            .unwrap_or(Group { fits: 1, finds_gpu_running: self.running_gpu().is_some() });
+        let repays = |each: f64, start: f64| finds_gpu_running || each * fits as f64 > start;
+        self.shared.fallback_reason.get().is_none()
+            && saving >= WORTH_SENDING_SECONDS
+            && repays(saving, WORTH_STARTING_SECONDS)
+            && self.hardware().is_some_and(|(_, speeds)| {
+                let gain = speeds.gain(saving, rayon::current_num_threads());
+                gain > 0.0 && repays(gain, speeds.start_seconds)
+            })
+    }
+
+    /// The best hardware adapter. It is opened only if it has never been measured.
+    fn hardware(&self) -> Option<&(Adapter, Speeds)> {
+        const QUESTION: &str = "speeds";
+        let find = || {
+            let (adapter, start) = (adapters::hardware()?, Instant::now());
+            let speeds = adapter.recalled(QUESTION).or_else(|| {
+                let gpu = self.started(&adapter)?;
+                let measure = || Speeds::measure(gpu, start.elapsed().as_secs_f64());
+                gpu.remembered(QUESTION, measure).inspect_err(|error| self.give_up(error)).ok()
+            })?;
+            Some((adapter, speeds))
         };
-        gpu.get_or_init(start).as_ref()
+        self.shared.hardware.get_or_init(find).as_ref()
+    }
+
+    fn started(&self, adapter: &Adapter) -> Option<&Gpu> {
+        let open =
+            || Gpu::open(adapter, self.shared.gpu_memory).inspect_err(|it| self.give_up(it)).ok();
+        self.shared.gpu.get_or_init(open).as_ref()
     }
 
     fn give_up(&self, error: &Error) {
@@ -194,7 +274,7 @@ pub fn cpu_name() -> String {
 /// `BAKEOFF_REQUIRE_GPU=1`.
 #[doc(hidden)]
 pub fn for_tests() -> Option<Device> {
-    for_tests_within(DEFAULT_MEMORY)
+    for_tests_within(USUAL_MEMORY)
 }
 
 /// [`for_tests`] under a memory bound, which makes ops work in chunks.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Gpu, lock};
+use super::{Adapter, Gpu, lock};
 use crate::base::Result;
 
 impl Gpu {
@@ -28,8 +28,8 @@ impl Gpu {
     ) -> Result<T> {
         // The lock is held throughout, so that no two measurements disturb each other.
         let mut known = lock(&self.remembered);
-        let path = folder.map(|folder| folder.join(self.record_name(question)));
-        let on_disk = || serde_json::from_slice(&std::fs::read(path.as_ref()?).ok()?).ok();
+        let path = folder.map(|folder| folder.join(self.adapter().record_name(question)));
+        let on_disk = || read_record(path.as_ref()?);
         if let Some(record) = known.get(question).cloned().or_else(on_disk)
             && let Ok(answer) = T::deserialize(&record)
         {
@@ -44,10 +44,16 @@ impl Gpu {
         known.insert(question.into(), record);
         Ok(answer)
     }
+}
+
+impl Adapter {
+    /// The record of [`Gpu::remembered`], if there is one, without the cost of opening the adapter.
+    pub(super) fn recalled<T: DeserializeOwned>(&self, question: &str) -> Option<T> {
+        read_record(&cache_folder()?.join(self.record_name(question)))
+    }
 
     fn record_name(&self, question: &str) -> String {
-        let adapter = self.adapter();
-        let identity = [env!("CARGO_PKG_VERSION"), &adapter.name, adapter.backend, &adapter.driver];
+        let identity = [env!("CARGO_PKG_VERSION"), &self.name, self.backend, &self.driver];
         format!("{question}-{}.json", &blake3::hash(identity.join("\n").as_bytes()).to_hex()[..16])
     }
 }
@@ -55,6 +61,10 @@ impl Gpu {
 fn cache_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("BAKEOFF_CACHE_DIR").map(PathBuf::from);
     chosen.or_else(|| Some(dirs::cache_dir()?.join("bakeoff")))
+}
+
+fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
 fn write_record(folder: &Path, path: &Path, record: &serde_json::Value) -> std::io::Result<()> {

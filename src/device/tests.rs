@@ -26,9 +26,66 @@ fn double_twice(gpu: &Gpu) -> Result<Option<Vec<u32>>> {
 
 /// `auto` as it is once it has started a GPU, which here may be a software one.
 fn automatic() -> Option<Device> {
+    let device = before_start(1e13)?;
+    device.started(&adapters()[0]).unwrap();
+    Some(device)
+}
+
+/// `auto` on a machine whose GPU has been measured at so many multiply-adds per second and thread.
+fn before_start(gpu: f64) -> Option<Device> {
     for_tests()?;
-    let gpu = Gpu::open(&adapters()[0], DEFAULT_MEMORY).unwrap();
-    Some(Device::new(true, DEFAULT_MEMORY, Some(gpu).into()))
+    let gpu = gpu * rayon::current_num_threads() as f64;
+    let speeds = Speeds { start_seconds: 0.5, wait_seconds: 1e-5, gpu, core: 8e10 };
+    let device = Device::open(Choice::Auto, None).unwrap();
+    device.shared.hardware.set(Some((adapters().remove(0), speeds))).unwrap();
+    Some(device)
+}
+
+#[test]
+fn a_group_of_fits_pays_for_the_start_together_and_a_slow_gpu_is_never_started() {
+    let (Some(fast), Some(slow)) = (before_start(1e13), before_start(5e10)) else { return };
+    let takes_gpu =
+        |device: Device, saving| device.offload(saving, double_twice).unwrap().is_some();
+    let small_group = fast.for_group(2);
+    assert!(!takes_gpu(slow.for_group(100), 100.0) && slow.running_gpu().is_none());
+    assert!(!takes_gpu(small_group.clone(), 0.2) && fast.running_gpu().is_none());
+    assert!(takes_gpu(fast.for_group(10), 0.2));
+    assert!(!takes_gpu(small_group, 0.2) && takes_gpu(fast.for_group(2), 0.2));
+    assert!(!takes_gpu(fast.for_group(1000), 0.001));
+}
+
+#[test]
+fn measured_speeds_are_positive_and_finite() {
+    let Some(device) = for_tests() else { return };
+    let speeds = Speeds::measure(device.running_gpu().unwrap(), 0.0).unwrap();
+    let Speeds { start_seconds, wait_seconds, gpu, core } = speeds;
+    assert!([start_seconds, wait_seconds, gpu, core].iter().all(|it| it.is_normal() && *it > 0.0));
+}
+
+#[test]
+fn a_gpu_that_is_lost_in_mid_run_loses_no_finished_fit() {
+    use crate::experiment::{Experiment, Folder, Plan, Progress, Status};
+    struct Saboteur<'a>(&'a Device);
+    impl Progress for Saboteur<'_> {
+        fn start(&self, _: &str, model: &str) {
+            if model == "second" {
+                self.0.running_gpu().unwrap().device.destroy();
+            }
+        }
+    }
+    let [Some(lost), Some(sound)] = [for_tests(), for_tests()] else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let text = "device = 'gpu'\ndata.generate = { rows = 300, columns = 8 }\nevaluation.folds = 3\n\
+                model = [{ learner = 'knn' }, { learner = 'knn', name = 'second', metric = 'cosine' }]";
+    let experiment = Experiment::parse(text, &folder.path().join("e.toml")).unwrap();
+    let run = |device: &Device, progress: &dyn Progress| {
+        let plan = Plan::new(&experiment, device.memory()).unwrap();
+        let summary =
+            plan.run(device, &Folder::open(folder.path(), []).unwrap(), progress).unwrap();
+        (summary.reused, Vec::from_iter(summary.results.iter().map(|entry| entry.status)))
+    };
+    assert_eq!(run(&lost, &Saboteur(&lost)), (0, vec![Status::Ok, Status::Failed]));
+    assert_eq!(run(&sound, &()), (3, vec![Status::Ok; 2]));
 }
 
 #[test]

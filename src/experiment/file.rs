@@ -26,7 +26,7 @@ struct Written {
     data: Vec<Source>,
     #[serde(default)]
     evaluation: Evaluation,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     model: Vec<toml::Table>,
 }
 
@@ -124,15 +124,29 @@ impl Experiment {
 
     /// An experiment file that repeats this one from anywhere, with its defaults written out.
     pub fn resolved(&self) -> Result<String> {
+        self.text_with(self.models.iter().map(ModelTable::resolved))
+    }
+
+    /// The same with the `[[model]]` tables as they were written, so that its reports name the same
+    /// settings.
+    pub(super) fn portable(&self) -> Result<String> {
+        self.text_with(self.models.iter().map(|model| model.written.clone()))
+    }
+
+    fn text_with(&self, models: impl Iterator<Item = toml::Table>) -> Result<String> {
         let written = Written {
             seed: Some(self.seed),
             device: self.device,
             fit_timeout: self.fit_timeout,
             data: self.data.clone(),
             evaluation: self.evaluation.resolved(),
-            model: self.models.iter().map(ModelTable::resolved).collect(),
+            model: Vec::new(),
         };
-        toml::to_string(&written).map_err(|cause| Error::input(cause).at("the resolved experiment"))
+        let head = toml::to_string(&written)
+            .map_err(|cause| Error::input(cause).at("the resolved experiment"))?;
+        let of_model =
+            |table: toml::Table| format!("\n[[model]]\n{}\n", entries(&table).join("\n"));
+        Ok(head + &models.map(of_model).collect::<String>())
     }
 
     /// The fault as an error that shows its line.
@@ -144,6 +158,25 @@ impl Experiment {
     pub(super) fn data_error(&self, index: usize, error: Error) -> Error {
         point_at_data(&self.document, self.data_tables[index], error)
     }
+}
+
+/// Each as `key = value`, with tables inline. Headers would put a grid's ranges after its lists, and
+/// the order of the axes is that of the candidates.
+fn entries(table: &toml::Table) -> Vec<String> {
+    fn inline(value: &toml::Value) -> String {
+        match value {
+            toml::Value::Table(table) => format!("{{ {} }}", entries(table).join(", ")),
+            toml::Value::Array(all) => {
+                format!("[{}]", all.iter().map(inline).collect::<Vec<_>>().join(", "))
+            }
+            other => other.to_string(),
+        }
+    }
+    let entry = |(key, value): (&String, &toml::Value)| {
+        let line = toml::Table::from_iter([(key.clone(), 0.into())]).to_string();
+        format!("{}{}", line.trim_end_matches(['0', '\n']), inline(value))
+    };
+    table.iter().map(entry).collect()
 }
 
 fn check(mut root: toml::Table) -> Result<(Written, Vec<ModelTable>), Fault> {

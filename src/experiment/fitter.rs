@@ -14,9 +14,13 @@ use crate::base::split::Folds;
 use crate::base::{Error, Prediction, Result, Table, Target, View, lock, picked};
 use crate::data::Dataset;
 use crate::device::Device;
-use crate::learners::{Context, Examples, Fitted, Fold, Outputs};
+use crate::learners::{Blueprint, Context, Examples, Fitted, Fold, Outputs, Size};
 use crate::pipeline::Recipe;
 use crate::solvers::{LossCurve, Watcher};
+
+/// The most that one fold's answers take. It does not follow the memory bound, because a cut may move
+/// a warm start and so a score's last digits.
+pub(super) const ANSWER_BYTES: usize = 1 << 29;
 
 /// Rows to fit and rows to test.
 #[derive(Clone, Copy)]
@@ -75,7 +79,7 @@ pub(super) struct Fitter<'a> {
     pub outputs: Outputs,
     /// The `fit_timeout`.
     pub limit: Option<Duration>,
-    pub device: &'a Device,
+    pub device: Device,
     pub watcher: Watcher,
 }
 
@@ -103,7 +107,7 @@ impl Fitter<'_> {
         let sweep = Sweep { fitter: self, recipes, splits, deliver: &deliver };
         let places: Vec<usize> = (0..splits.len()).collect();
         let test_rows = splits.first().map_or(0, |it| it.folds.test(it.fold).len());
-        for wave in places.chunks(self.at_once(1, recipes.len() * test_rows)) {
+        for wave in places.chunks(self.at_once(recipes, 1, recipes.len() * test_rows)) {
             let members: Vec<usize> = (0..recipes.len()).filter(is_alive).collect();
             if members.is_empty() {
                 break;
@@ -121,27 +125,23 @@ impl Fitter<'_> {
         Ok(())
     }
 
-    /// How many jobs of `folds` folds each keep the cores or a GPU busy, but fit in memory when each
-    /// fold has `answers` rows answered.
-    pub fn at_once(&self, folds: usize, answers: usize) -> usize {
+    /// How many jobs of `folds` folds each keep the cores or a GPU busy, but leave half of the memory
+    /// to caches, when each fold fits `recipes` and has `answers` rows answered.
+    pub fn at_once(&self, recipes: &[&Recipe], folds: usize, answers: usize) -> usize {
         const CELLS_PER_WAVE: usize = 1 << 24;
         const MOST_FOLDS: usize = 256;
-        /// A training row's number, outcome, weight and group.
-        const ROW_BYTES: usize = 24;
         let (table, y) = (&self.dataset.rows.x, &self.dataset.rows.y);
         let cells = table.stored_cells().max(table.rows());
-        // A learner may well keep a packed copy of each fold's cells.
-        let fold_bytes = cells * size_of::<f32>()
-            + table.rows() * ROW_BYTES
-            + answers * answer_bytes(y, self.outputs);
+        let size = Size::of(self.dataset, table.rows());
+        let fit = recipes.iter().map(|it| it.cost(size).bytes()).fold(1.0, f64::max);
+        let scores = 8 * y.classes() * answers / recipes.len().max(1);
+        let job = folds as f64 * (fit + (scores + answers * answer_bytes(y, self.outputs)) as f64);
         let busy = (CELLS_PER_WAVE / cells).min(MOST_FOLDS).max(rayon::current_num_threads());
-        (self.device.memory() / (folds * fold_bytes) as u64).clamp(1, busy as u64) as usize
+        ((self.device.memory() as f64 / 2.0 / job) as usize).clamp(1, busy)
     }
 
     /// How many recipes' answers for `rows` rows may be held at once.
     pub fn most_members(&self, rows: usize) -> usize {
-        // Not the memory bound, because a cut may move a warm start and so a score's last digits.
-        const ANSWER_BYTES: usize = 1 << 29;
         (ANSWER_BYTES / (rows * answer_bytes(&self.dataset.rows.y, self.outputs))).max(1)
     }
 

@@ -8,6 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use super::Pending;
 use super::store::Store;
 use crate::base::{Error, Result};
 
@@ -17,7 +18,7 @@ pub struct Folder {
     path: PathBuf,
     /// The lines of `.bakeoff/made`.
     made: Vec<String>,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Folder {
@@ -40,17 +41,35 @@ impl Folder {
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::failed(format!("another run is writing to {}", path.display())));
         }
-        let made = match fs::read_to_string(own.join("made")) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
-            read => read.map_err(unusable)?,
-        };
-        let made = made.lines().map(String::from).collect();
-        let folder = Self { path: path.into(), made, _lock: lock };
-        names.into_iter().try_for_each(|name| folder.check_free(name))?;
+        let folder = Self { _lock: Some(lock), ..Self::checked(path, names)? };
         // A killed run may have left some.
         let _ = fs::remove_dir_all(folder.staging());
         fs::create_dir(folder.staging()).map_err(unusable)?;
         Ok(folder)
+    }
+
+    /// Only checks that `names` may be written in the folder, which another process may hold.
+    pub fn check<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        Self::checked(path, names).map(drop)
+    }
+
+    /// Whether the folder still has every output of its last run.
+    pub(super) fn is_whole(path: &Path) -> bool {
+        Self::checked(path, []).is_ok_and(|folder| {
+            let mut names = folder.made.iter().filter_map(|line| Some(line.split_once(' ')?.1));
+            names.all(|name| path.join(name).exists())
+        })
+    }
+
+    fn checked<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let list = path.join(".bakeoff/made");
+        let made = match fs::read_to_string(&list) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
+            read => read.map_err(|cause| Error::reading(&list, cause))?,
+        };
+        let folder =
+            Self { path: path.into(), made: made.lines().map(String::from).collect(), _lock: None };
+        names.into_iter().try_for_each(|name| folder.check_free(name)).map(|()| folder)
     }
 
     /// Where it is.
@@ -60,11 +79,12 @@ impl Folder {
 
     /// Forgets the fits of earlier runs.
     pub fn clear_store(&self) -> Result<()> {
-        Store::clear(&self.store())
+        Store::clear(&Self::store_in(&self.path))
     }
 
-    pub(super) fn store(&self) -> PathBuf {
-        self.path.join(".bakeoff/store")
+    /// Where the folder at `path` keeps finished fits. Writing there takes no lock.
+    pub(super) fn store_in(path: &Path) -> PathBuf {
+        path.join(".bakeoff/store")
     }
 
     /// A new file that [`Folder::commit`] will give the name `name`.
@@ -105,6 +125,7 @@ impl Folder {
         if !self.made.is_empty() {
             self.list(made.iter())?;
         }
+        Pending::clear(&self.path);
         fs::remove_dir(self.staging()).map_err(self.failure(""))
     }
 

@@ -20,6 +20,7 @@ pub struct ModelTable {
     pub name: String,
     /// Its name in verdicts, which has a number if an earlier table has the same name.
     pub label: String,
+    pub(super) written: Table,
     pub(super) grid: Axes,
     /// One for each point of the grid, with the last key varying fastest.
     pub candidates: Vec<Candidate>,
@@ -61,6 +62,7 @@ impl Candidate {
 
 impl ModelTable {
     pub(super) fn read(mut table: Table) -> Result<Self, Fault> {
+        let written = table.clone();
         let Some(learner) = take_text(&mut table, "learner")? else {
             return Err(missing_learner(&table));
         };
@@ -115,7 +117,7 @@ impl ModelTable {
         {
             return Err(traced(first.clone().into(), &grid_start, &tuned_start));
         }
-        Ok(Self { label: name.clone(), name, grid, candidates })
+        Ok(Self { label: name.clone(), name, written, grid, candidates })
     }
 
     /// The table again, with its defaults written out.

@@ -5,14 +5,18 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::baseline::rare_class_notice;
-use super::fitter::share_work;
+use super::fitter::{ANSWER_BYTES, share_work};
 use super::{Candidate, DataSummary, Experiment, predictions};
 use crate::base::split::{Folds, Population};
 use crate::base::{Error, Result, Task};
-use crate::data::{self, Dataset, Outcome};
+use crate::data::{self, Dataset, Outcome, Source};
+use crate::learners::{Blueprint, Outputs, Size};
 use crate::metrics::Metric;
-use crate::pipeline::check_classes;
 use crate::pipeline::keys::Fault;
+use crate::pipeline::{Need, check_classes};
+
+/// A tested row's place in its fold, its number and its outcome are held throughout.
+const TESTED_ROW_BYTES: u64 = 16;
 
 /// One data set's part of a plan.
 #[derive(Debug)]
@@ -23,6 +27,10 @@ pub struct PlannedData {
     pub repeats: Vec<Folds>,
     /// How many cells its table stores.
     pub cells: usize,
+    /// The memory that it takes when it is loaded.
+    pub(super) bytes: u64,
+    /// Of its largest training fold.
+    pub(super) size: Size,
     /// Absent when memory was short, in which case the data is read again at its turn.
     pub(super) loaded: Option<Dataset>,
 }
@@ -40,19 +48,21 @@ pub struct Plan<'a> {
     pub data: Vec<PlannedData>,
     pub(super) started: Instant,
     pub(super) load_seconds: f64,
+    memory: Option<u64>,
 }
 
 impl<'a> Plan<'a> {
-    /// Reads and splits every data set, and keeps as many loaded as fit in `memory` bytes.
+    /// Reads and splits every data set, and keeps as many loaded as fit in a quarter of `memory` bytes.
     pub fn new(experiment: &'a Experiment, memory: u64) -> Result<Self> {
-        let mut plan = Self::empty(experiment);
+        let mut plan = Self { memory: Some(memory), ..Self::empty(experiment) };
         let mut held = 0;
         for (index, source) in experiment.data.iter().enumerate() {
             let dataset = plan.load(index)?;
             let mut planned = plan.split(index, &dataset)?;
-            held += (planned.cells * size_of::<f32>()) as u64;
+            held += planned.bytes;
             let is_once_only = source.path.as_deref() == Some(Path::new("-"));
-            planned.loaded = (index == 0 || held <= memory || is_once_only).then_some(dataset);
+            planned.loaded = (experiment.data.len() == 1 || held <= memory / 4 || is_once_only)
+                .then_some(dataset);
             plan.data.push(planned);
         }
         Ok(plan)
@@ -75,7 +85,7 @@ impl<'a> Plan<'a> {
     fn empty(experiment: &'a Experiment) -> Self {
         let candidates: Vec<&Candidate> = experiment.candidates().collect();
         let (groups, data, started) = (groups(&candidates), Vec::new(), Instant::now());
-        Self { experiment, candidates, groups, data, started, load_seconds: 0.0 }
+        Self { experiment, candidates, groups, data, started, load_seconds: 0.0, memory: None }
     }
 
     /// The names of the files that [`Plan::run`] writes.
@@ -94,9 +104,35 @@ impl<'a> Plan<'a> {
         self.candidates.iter().map(|it| it.fits_per_fold(inner_folds)).sum()
     }
 
+    /// The least memory in which it can run.
+    pub fn need(&self) -> Need {
+        let kept: u64 = self.data.iter().filter(|it| it.loaded.is_some()).map(|it| it.bytes).sum();
+        let of_data = |data: &PlannedData| {
+            let tested = data.tested_rows();
+            let soft = Outputs::for_metrics(&data.summary.metrics).probabilities;
+            let answer = if soft { 4.0 + 8.0 * data.size.outputs } else { 8.0 };
+            let rows = tested as f64 / data.folds() as f64;
+            let fit = |group: &Vec<usize>| {
+                let all = group.iter().map(|&place| self.candidates[place]);
+                let own = all.map(|it| it.recipe.cost(data.size).bytes()).fold(0.0, f64::max);
+                // Candidates that share work answer together, each from a score for every class.
+                let answers = (group.len() as f64 * answer * rows).min(ANSWER_BYTES as f64);
+                let scores = 8.0 * data.size.outputs * rows;
+                (own + answers + scores, format!("one fit of {}", self.candidates[group[0]].model))
+            };
+            let scoring = (tested as f64 * (24.0 + 3.0 * answer), "scoring".into());
+            let steps = self.groups.iter().map(fit).chain([scoring]);
+            let (work, step) = steps.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+            let own = if data.loaded.is_some() { 0 } else { data.bytes };
+            Need { data: kept + own + TESTED_ROW_BYTES * tested, work: work as u64, step }
+        };
+        self.data.iter().map(of_data).max_by_key(Need::total).unwrap_or_default()
+    }
+
     pub(super) fn load(&mut self, index: usize) -> Result<Dataset> {
         let (experiment, start) = (self.experiment, Instant::now());
-        let dataset = data::load(&experiment.data[index], self.task_hint(), experiment.seed);
+        let source = Source { most_bytes: self.memory, ..experiment.data[index].clone() };
+        let dataset = data::load(&source, self.task_hint(), experiment.seed);
         self.load_seconds += start.elapsed().as_secs_f64();
         dataset.map_err(|error| experiment.data_error(index, error))
     }
@@ -157,7 +193,16 @@ impl<'a> Plan<'a> {
             verdict: Default::default(),
             diagnostics: Default::default(),
         };
-        Ok(PlannedData { summary, repeats, cells: rows.x.stored_cells(), loaded: None })
+        let trained = (0..repeats[0].count()).map(|fold| repeats[0].different_training_rows(fold));
+        let (size, bytes) = (Size::of(dataset, trained.max().unwrap_or(0)), dataset.bytes());
+        Ok(PlannedData {
+            summary,
+            repeats,
+            cells: rows.x.stored_cells(),
+            bytes,
+            size,
+            loaded: None,
+        })
     }
 
     /// The chosen metrics that suit this data set.
@@ -193,6 +238,12 @@ impl PlannedData {
     /// The number of folds in all repeats.
     pub fn folds(&self) -> usize {
         self.repeats.iter().map(Folds::count).sum()
+    }
+
+    fn tested_rows(&self) -> u64 {
+        let of_repeat =
+            |folds: &Folds| (0..folds.count()).map(|it| folds.test(it).len() as u64).sum::<u64>();
+        self.repeats.iter().map(of_repeat).sum()
     }
 }
 

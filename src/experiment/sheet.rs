@@ -26,6 +26,8 @@ pub(super) struct Sheet {
     pub baselines: Vec<Baseline>,
     /// The baseline of all the main rows.
     pub overall: Baseline,
+    /// Whether fits count whichever `--device` they were made under, as those of shards do.
+    pub takes_any_device: bool,
 }
 
 /// What the store holds of one candidate.
@@ -77,22 +79,40 @@ impl Sheet {
             overall: Baseline::fit(&data.rows, &(0..summary.rows as u32).collect::<Vec<_>>()),
             summary,
             layout,
+            takes_any_device: false,
         }
     }
 
     /// The keys of a candidate's fits, fold by fold.
-    pub fn keys(&self, candidate: &Candidate, experiment: &Experiment) -> Vec<Key> {
+    pub fn keys(&self, candidate: &Candidate, experiment: &Experiment, store: &Store) -> Vec<Key> {
         let Outputs { probabilities, ranks_only } = self.layout.outputs();
-        // Whoever insists on a GPU wants its work, not the CPU's from an earlier run.
-        let is_on_gpu = matches!(experiment.device, Choice::Gpu(_));
-        let mut own = recipe_key(&candidate.recipe).with((probabilities, ranks_only, is_on_gpu));
+        let mut own = recipe_key(&candidate.recipe).with((probabilities, ranks_only));
         if let Some(search) = &candidate.search {
             let (evaluation, fit_timeout) = (&experiment.evaluation, experiment.time_limit());
             let inner_split = (evaluation.inner_folds(), evaluation.is_in_time());
-            let written = (candidate.params.to_string(), search.written().to_string());
+            // Stored trials are places on the axes, whose order the text does not keep.
+            let axes: Vec<&str> = search.axes.0.iter().map(|axis| &*axis.key).collect();
+            let written = (candidate.params.to_string(), search.written().to_string(), axes);
             own = own.with((written, inner_split, self.layout.metrics[0], fit_timeout));
         }
-        self.folds.iter().map(|fold| fold.with(own)).collect()
+        // Whoever insists on a GPU wants its work, not the CPU's from an earlier run.
+        let is_on_gpu = matches!(experiment.device, Choice::Gpu(_));
+        let key = |fold: &Key| {
+            let key = fold.with((own, is_on_gpu));
+            let other = self.takes_any_device.then(|| fold.with((own, !is_on_gpu)));
+            other.filter(|&other| store.rank(other) > store.rank(key)).unwrap_or(key)
+        };
+        self.folds.iter().map(key).collect()
+    }
+
+    /// Why a candidate with these `keys` has no score, if a fit of it has failed.
+    pub fn failure(keys: &[Key], store: &Store) -> Result<Option<Failure>> {
+        for &key in keys.iter().filter(|&&key| !store.has(key)) {
+            if let Some(Err(failure)) = store.get::<Answer>(key)? {
+                return Ok(Some(failure));
+            }
+        }
+        Ok(None)
     }
 
     pub fn gather(
@@ -101,11 +121,9 @@ impl Sheet {
         experiment: &Experiment,
         store: &Store,
     ) -> Result<Gathered> {
-        let keys = self.keys(candidate, experiment);
-        for &key in keys.iter().filter(|&&key| !store.has(key)) {
-            if let Some(Err(failure)) = store.get::<Answer>(key)? {
-                return Ok(Gathered::Failed(failure));
-            }
+        let keys = self.keys(candidate, experiment, store);
+        if let Some(failure) = Self::failure(&keys, store)? {
+            return Ok(Gathered::Failed(failure));
         }
         let (mut prediction, mut facts) = (self.layout.blank(), Vec::new());
         for (slot, &key) in keys.iter().enumerate() {

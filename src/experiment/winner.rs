@@ -98,7 +98,7 @@ impl Winner {
             tested: &dataset.rows.x,
             outputs: Outputs::default(),
             limit: experiment.time_limit(),
-            device: &context.device,
+            device: context.device.clone(),
             watcher: context.watcher.clone(),
         };
         let (evaluation, metric) = (&experiment.evaluation, self.summary.metrics[0]);

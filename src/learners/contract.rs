@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Examples, Member, Section};
+use super::{Cost, Examples, Member, Section, Size};
 use crate::base::{Archive, Encoding, Error, Prediction, Result, Task, View, random};
 use crate::data::{Scale, Schema};
 use crate::device::Device;
@@ -201,6 +201,11 @@ pub trait Learner:
     /// Whether the columns' units change the model, so that `scale = "auto"` scales them.
     fn depends_on_units(&self) -> bool;
 
+    /// Whether a fit may hold some of its rows out, to tune, stop or calibrate by them.
+    fn holds_rows_out(&self) -> bool {
+        false
+    }
+
     /// How `scale = "auto"` then scales them.
     fn usual_scale(&self) -> Scale {
         Scale::Auto
@@ -220,6 +225,12 @@ pub trait Learner:
     /// when that holds for every candidate of a grid.
     fn idle_setting(&self) -> Option<BadSetting> {
         None
+    }
+
+    /// What a fit on rows of this size will take. The default is that of a pass or two over them.
+    fn cost(&self, size: Size) -> Cost {
+        let working = 12.0 * size.rows + 64.0 * size.features * size.outputs;
+        Cost::new(1e-9 * size.all_cells() * (2.0 + size.outputs / 8.0), working)
     }
 
     /// Fits a model. An error fails this candidate alone. Long loops poll [`Device::stop`].
@@ -248,6 +259,12 @@ pub trait Learner:
     /// Candidates with equal keys are swept together. `None` shares nothing.
     fn share_key(&self) -> Option<String> {
         None
+    }
+
+    /// Candidates with equal keys do less work together than apart, so a shard takes them all.
+    /// Others of one [`Learner::share_key`] merely run side by side.
+    fn work_key(&self) -> Option<String> {
+        self.share_key()
     }
 
     /// Fits and predicts every candidate of `group` on every fold, sharing what work it can. The

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::fmt::Debug;
 
 use super::{
-    BadSetting, Context, Examples, Fold, Learner, Loading, Model, Outputs, Sink, Updating,
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Model, Outputs, Sink, Size,
+    Updating,
 };
 use crate::base::{Archive, Result, Task};
 use crate::data::Scale;
@@ -19,6 +20,8 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn settings(&self) -> toml::Table;
     /// See [`Learner::depends_on_units`].
     fn depends_on_units(&self) -> bool;
+    /// See [`Learner::holds_rows_out`].
+    fn holds_rows_out(&self) -> bool;
     /// See [`Learner::usual_scale`].
     fn usual_scale(&self) -> Scale;
     /// See [`Learner::updating`].
@@ -39,6 +42,10 @@ pub trait AnyLearner: Any + Debug + Send + Sync {
     fn ranks_uncalibrated(&self) -> bool;
     /// See [`Learner::share_key`].
     fn share_key(&self) -> Option<String>;
+    /// See [`Learner::work_key`].
+    fn work_key(&self) -> Option<String>;
+    /// See [`Learner::cost`].
+    fn cost(&self, size: Size) -> Cost;
     /// See [`Learner::sweep`]. `self` only names the learner, which all of `group` must be.
     fn sweep(&self, group: &[&dyn AnyLearner], folds: &[Fold], outputs: Outputs, sink: Sink<'_>);
 }
@@ -58,6 +65,10 @@ impl<L: Learner> AnyLearner for L {
 
     fn depends_on_units(&self) -> bool {
         Learner::depends_on_units(self)
+    }
+
+    fn holds_rows_out(&self) -> bool {
+        Learner::holds_rows_out(self)
     }
 
     fn usual_scale(&self) -> Scale {
@@ -98,6 +109,14 @@ impl<L: Learner> AnyLearner for L {
 
     fn share_key(&self) -> Option<String> {
         Learner::share_key(self)
+    }
+
+    fn work_key(&self) -> Option<String> {
+        Learner::work_key(self)
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        Learner::cost(self, size)
     }
 
     fn sweep(&self, group: &[&dyn AnyLearner], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {

@@ -12,7 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::{Table, Value};
 
 use super::values::read_value;
-use super::{AnyLearner, BadSetting, Context, Examples, Fold, Loading, Model, Outputs, Sink};
+use super::{
+    AnyLearner, BadSetting, Context, Cost, Examples, Fold, Loading, Model, Outputs, Sink, Size,
+};
 use crate::base::{Archive, Error, Result, Task};
 
 /// A learner with its own preparation, as an ensemble uses it.
@@ -24,8 +26,17 @@ pub trait Blueprint: Debug + Send + Sync {
     /// be given the ensemble's rows as they are.
     fn only_scales(&self) -> bool;
 
+    /// Whether the preparation or the learner [holds rows out](super::Learner::holds_rows_out).
+    fn holds_rows_out(&self) -> bool;
+
+    /// Whether a threshold chooses its classes.
+    fn has_threshold(&self) -> bool;
+
     /// The tasks that both the learner and the preparation suit.
     fn tasks(&self) -> &'static [Task];
+
+    /// What preparing and fitting rows of this size will take.
+    fn cost(&self, size: Size) -> Cost;
 
     /// Prepares each job's rows and fits them. A model keeps its own encoding, and saves it.
     fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>>;
@@ -88,9 +99,30 @@ impl Member {
         all.map(|it| it.learner().solver_tolerance()).fold(0.0, f64::max)
     }
 
+    /// What it will take to fit each of `members` in turn.
+    pub fn cost<'a>(members: impl IntoIterator<Item = &'a Self>, size: Size) -> Cost {
+        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
+        all.map(|it| it.cost(size)).fold(Cost::default(), Cost::then)
+    }
+
     /// Its [`idle_setting`](super::Learner::idle_setting), as one of the ensemble's `key`.
     pub fn idle_setting(&self, key: &'static str) -> Option<BadSetting> {
         Some(BadSetting { key, ..self.blueprint.as_ref()?.learner().idle_setting()? })
+    }
+
+    /// Its threshold, as an idle setting of an ensemble that takes only its probabilities.
+    pub fn idle_threshold(&self, key: &'static str) -> Option<BadSetting> {
+        let message = "a member's `threshold` has no effect where probabilities are averaged; give \
+                       it to the ensemble";
+        self.blueprint
+            .as_ref()?
+            .has_threshold()
+            .then(|| BadSetting { key, message: message.into() })
+    }
+
+    /// See [`Blueprint::holds_rows_out`].
+    pub fn holds_rows_out(&self) -> bool {
+        self.blueprint.as_ref().is_some_and(|it| it.holds_rows_out())
     }
 
     /// How it is fitted.

@@ -1,6 +1,7 @@
 //! The learners, and the traits that they implement.
 
 mod contract;
+mod cost;
 mod diagram;
 pub mod ensembles;
 mod erased;
@@ -24,6 +25,7 @@ pub use contract::{
     BadSetting, Context, Fitted, Fold, Learner, Loading, Model, Outputs, Precedent, Seconds, Sink,
     Updated, Updating,
 };
+pub use cost::{Cost, Size};
 pub use diagram::{Branch, Conclusion, Diagram, DiagramNode};
 pub use erased::AnyLearner;
 pub use examples::Examples;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 use super::keys::Fault;
-use super::{Preparation, Recipe};
+use super::{Cutoff, Preparation, Recipe, Resample, SelectBy};
 use crate::base::{Archive, Result, Task};
 use crate::data::Scale;
 use crate::learners::{
-    AnyLearner, Blueprint, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs, Sink,
+    AnyLearner, Blueprint, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs,
+    Sink, Size,
 };
 
 /// Resolves each of the learner's members. Those whose `scale` is `auto` take the learner's.
@@ -58,11 +59,47 @@ impl Blueprint for Recipe {
         self.preparation == Preparation { scale: self.preparation.scale, ..Preparation::default() }
     }
 
+    fn holds_rows_out(&self) -> bool {
+        let Preparation { select_by, threshold, .. } = self.preparation;
+        self.learner.holds_rows_out()
+            || select_by == SelectBy::Genetic
+            || matches!(threshold, Cutoff::BestFor(_))
+    }
+
+    fn has_threshold(&self) -> bool {
+        self.preparation.threshold != Cutoff::None
+    }
+
     fn tasks(&self) -> &'static [Task] {
         match (self.preparation.key_for_classes(), self.learner.tasks()) {
             (Some(_), [_, _]) => &[Task::Classification],
             (_, tasks) => tasks,
         }
+    }
+
+    fn cost(&self, mut size: Size) -> Cost {
+        let Preparation { resample, select, select_by, threshold, .. } = self.preparation;
+        let mut preparing = Cost::new(1e-9 * size.all_cells(), 0.0);
+        if let Some(count) = select.0.map(|it| f64::from(it.get())).filter(|&it| it < size.features)
+        {
+            preparing = Cost::new(3e-8 * size.all_cells(), size.all_cells());
+            size = Size { cells: size.cells.min(count), features: count, ..size };
+            preparing.kept = 4.0 * size.all_cells();
+            if select_by == SelectBy::Genetic {
+                let sample = Size { rows: size.rows.min(3000.0), ..size };
+                preparing.seconds += 500.0 * self.learner.cost(sample).seconds;
+            }
+        }
+        // How far a class falls short is not known yet.
+        size = size.scaled(if matches!(resample, Resample::Over | Resample::Smote) {
+            1.8
+        } else {
+            1.0
+        });
+        preparing.kept +=
+            12.0 * size.rows + f64::from(resample == Resample::Smote) * 4.0 * size.all_cells();
+        let once = preparing.then(self.learner.cost(size));
+        if matches!(threshold, Cutoff::BestFor(_)) { once.with_folds(5.0) } else { once }
     }
 
     fn fit_each(&self, jobs: &[(&Context, &Examples)]) -> Vec<Result<Box<dyn Model>>> {

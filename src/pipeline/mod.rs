@@ -1,6 +1,7 @@
 //! A `[[model]]` table turned into transforms plus a learner, and the model that they make.
 
 mod arrays;
+mod budget;
 pub mod keys;
 mod member;
 mod model_file;
@@ -18,6 +19,7 @@ mod update;
 mod weighting;
 
 pub use arrays::Label;
+pub use budget::Need;
 pub use preparation::{ClassWeight, Cutoff, Preparation, Resample, SelectBy};
 pub use recipe::Recipe;
 pub use trained::TrainedModel;

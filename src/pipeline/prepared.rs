@@ -53,7 +53,7 @@ impl Recipe {
             (self.effective_preparation(), weighty(train, |index| train.weight(index))?);
         let projection = self.choose_columns(context, &train)?;
         let train = projection.as_ref().map_or_else(|| train.clone(), |it| it.examples(&train));
-        let train = preparation.resample.apply(context, train)?;
+        let train = preparation.resample.apply(context, train, self.learner.holds_rows_out())?;
         let train = preparation.class_weight.apply(train, |it| it.encoded(preparation.scale))?;
         Ok(Prepared { train, projection })
     }

@@ -1,5 +1,8 @@
-//! Gives every class equally many training rows. A copy or a blend of a row joins that row's group,
-//! so that no inner split parts them.
+//! Gives every class equally many training rows. A copy shares a group with its row, and where the
+//! learner holds rows out a blend shares one with both of its rows, so that no inner split parts them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -15,7 +18,12 @@ use crate::ops::{Metric, NeighbourIndex};
 const NEIGHBOURS: usize = 5;
 
 impl Resample {
-    pub(super) fn apply(self, context: &Context, train: Examples) -> Result<Examples> {
+    pub(super) fn apply(
+        self,
+        context: &Context,
+        train: Examples,
+        will_be_split: bool,
+    ) -> Result<Examples> {
         if self == Self::None {
             return Ok(train);
         }
@@ -27,7 +35,12 @@ impl Resample {
         let size = if self == Self::Under { sizes.min() } else { sizes.max() }.unwrap_or(0);
         self.check_size(context, &train, size * classes.len())?;
         if self == Self::Smote {
-            return smote(context, &train, &classes, size, random);
+            let blocks = will_be_split.then(|| blocks(&train, &classes, random)).flatten();
+            let pools =
+                classes.iter().flat_map(|rows| pools(rows, size - rows.len(), blocks.as_deref()));
+            let pools: Vec<Pool> = pools.filter(|pool| pool.wanted > 0).collect();
+            let train = Examples { groups: blocks.or(train.groups), ..train };
+            return smote(context, &train, &pools, random);
         }
         // Taking the rows in turn repeats each about equally often.
         let filled = classes.iter().flat_map(|rows| rows.iter().copied().cycle().take(size));
@@ -51,6 +64,41 @@ impl Resample {
     }
 }
 
+/// Deals the rows into five to ten stratified blocks, which keep groups whole.
+fn blocks(train: &Examples, classes: &[Vec<u32>], random: &mut Generator) -> Option<Arc<[u32]>> {
+    let rarest = classes.iter().map(Vec::len).min()?;
+    let count = (rarest / (NEIGHBOURS + 1)).clamp(5, 10).min(train.population().most_folds());
+    let (folds, mut blocks) =
+        (train.population().k_fold(count.max(2), random).ok()?, vec![0; train.x.len()]);
+    for block in 0..folds.count() {
+        folds.test(block).iter().for_each(|&row| blocks[row as usize] = block as u32);
+    }
+    Some(blocks.into())
+}
+
+/// Rows of one class that are blended with each other.
+struct Pool {
+    rows: Vec<u32>,
+    /// How many blends they give.
+    wanted: usize,
+}
+
+/// One class's pool in each block. Its rows give the `wanted` blends in turn.
+fn pools(
+    rows: &[u32],
+    wanted: usize,
+    blocks: Option<&[u32]>,
+) -> impl Iterator<Item = Pool> + use<> {
+    let mut pools = BTreeMap::new();
+    for (place, &row) in rows.iter().enumerate() {
+        let block = blocks.map_or(0, |all| all[row as usize]);
+        let pool = pools.entry(block).or_insert(Pool { rows: Vec::new(), wanted: 0 });
+        pool.rows.push(row);
+        pool.wanted += wanted.saturating_sub(place).div_ceil(rows.len());
+    }
+    pools.into_values()
+}
+
 /// A new row, part of the way from one row to another.
 struct Blend {
     near: u32,
@@ -64,16 +112,15 @@ struct Blend {
 fn smote(
     context: &Context,
     train: &Examples,
-    classes: &[Vec<u32>],
-    size: usize,
+    pools: &[Pool],
     random: &mut Generator,
 ) -> Result<Examples> {
     let x = train.clone().encoded(Scale::Auto).x;
     let is_nominal = |&it: &usize| matches!(train.schema.columns[it].kind, ColumnKind::Nominal(_));
     let nominal: Vec<usize> = (0..x.table.columns()).filter(is_nominal).collect();
     let (mut blends, mut levels) = (Vec::new(), Vec::new());
-    for rows in classes.iter().filter(|rows| rows.len() < size) {
-        let (own, wanted) = (x.select(rows.iter().map(|&row| row as usize)), size - rows.len());
+    for &Pool { ref rows, wanted } in pools {
+        let own = x.select(rows.iter().map(|&row| row as usize));
         let index = NeighbourIndex::new(&own, Metric::Euclidean, rows.len().min(NEIGHBOURS + 1));
         let found = index.search(&context.device, &own.select(0..rows.len().min(wanted)))?;
         for (place, &seed) in rows.iter().enumerate().take(wanted) {

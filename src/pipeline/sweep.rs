@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::prepared::{FOR_THRESHOLD, Prepared, decided, seen};
 use super::weighting::weighty;
-use super::{Cutoff, Preparation, Recipe, SelectBy};
+use super::{Cutoff, Preparation, Recipe, Resample, SelectBy};
 use crate::base::Result;
 use crate::learners::{
     AnyLearner, Context, Examples, Fitted, Fold, HeldOut, Outputs, Projection, Sink,
@@ -27,7 +27,8 @@ impl Recipe {
         let own =
             self.learner.share_key().filter(|_| select_by != SelectBy::Genetic).or_else(alike)?;
         let preparation = Preparation { threshold: Cutoff::None, ..self.effective_preparation() };
-        Some(format!("{:?}", (self.learner.name(), preparation, has_threshold, own)))
+        let in_blocks = preparation.resample == Resample::Smote && self.learner.holds_rows_out();
+        Some(format!("{:?}", (self.learner.name(), preparation, has_threshold, in_blocks, own)))
     }
 
     /// [`Learner::sweep`](crate::learners::Learner::sweep) for `recipes` of one key. Those that

@@ -6,11 +6,11 @@ use ndarray::{Array2, s};
 
 use super::keys::Fault;
 use super::prepared::PreparedModel;
-use super::{Recipe, check_classes};
+use super::{Need, Recipe, check_classes};
 use crate::base::{Error, Prediction, Result, Table, Target, Task, View, unknown};
 use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
-use crate::learners::{Context, Examples, Model, Outputs, Precedent, Section};
+use crate::learners::{Blueprint, Context, Examples, Model, Outputs, Precedent, Section, Size};
 use crate::metrics::{Metric, Truth};
 use crate::solvers::LossCurve;
 
@@ -33,6 +33,12 @@ impl TrainedModel {
         recipe.check_task(&data.schema)?;
         let rows: Vec<u32> = (0..data.rows.y.rows() as u32).collect();
         check_classes(data)?;
+        let (work, memory) =
+            (recipe.cost(Size::of(data, rows.len())).bytes() as u64, context.device.memory());
+        Need { data: data.bytes(), work, step: format!("a fit of {}", recipe.learner.name()) }
+            .check(memory)?;
+        let context =
+            &Context { device: context.device.within(memory - data.bytes()), ..context.clone() };
         let train = Examples::of(&data.schema, &data.rows, rows);
         Ok(Self {
             model: recipe.fit_all(&[(context, &train)]).remove(0)?,

@@ -9,8 +9,9 @@ use crate::pipeline::{Preparation, TrainedModel};
 pub fn model(model: &TrainedModel, sections: &[Section]) -> String {
     let (recipe, schema) = (model.recipe(), model.schema());
     let usual = toml::Table::try_from(Preparation::default()).unwrap_or_default();
-    let settings: Vec<String> = (recipe.settings().iter())
-        .filter(|&(key, value)| usual.get(key) != Some(value))
+    let mut settings = recipe.settings();
+    drop_usual(&mut settings, &usual);
+    let settings: Vec<String> = (settings.iter())
         .map(|(key, value)| match value.as_str() {
             Some(word) => format!("{key}={word}"),
             None => format!("{key}={value}"),
@@ -26,7 +27,20 @@ pub fn model(model: &TrainedModel, sections: &[Section]) -> String {
     sections.iter().fold(head, |text, part| text + "\n" + &section(part))
 }
 
-fn section(Section { title, body }: &Section) -> String {
+/// Drops the `usual` settings, those of nested models too.
+fn drop_usual(settings: &mut toml::Table, usual: &toml::Table) {
+    settings.retain(|key, value| usual.get(key) != Some(value));
+    for (_, value) in settings {
+        let members = match value {
+            toml::Value::Array(all) => &mut all[..],
+            one => std::slice::from_mut(one),
+        };
+        let tables = members.iter_mut().filter_map(toml::Value::as_table_mut);
+        tables.for_each(|member| drop_usual(member, usual));
+    }
+}
+
+pub fn section(Section { title, body }: &Section) -> String {
     let body = match body {
         Body::Lines(lines) => lines.iter().map(|line| format!(" {}\n", printable(line))).collect(),
         Body::Tree(diagram) => super::tree::text(diagram),

@@ -27,12 +27,13 @@ pub fn plan(plan: &Plan<'_>) -> String {
     });
     let folds = plan.folds();
     format!(
-        "{text}\n{}\n{} on {} make {}, in {} of shared work.\n",
+        "{text}\n{}\n{} on {} make {}, in {} of shared work.\nThe least memory is {}. With more, fits run side by side and keep caches.\n",
         columns(std::iter::once(header).chain(models), [2]),
         counted(plan.candidates.len(), "candidate"),
         counted(folds, "fold"),
         counted(plan.fits_per_fold() * folds, "fit"),
         counted(plan.groups.len() * folds, "piece"),
+        printable(&plan.need().to_string()),
     )
 }
 

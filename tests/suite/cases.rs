@@ -179,3 +179,20 @@ fn an_update_corrects_what_it_contradicts_and_stores_only_what_was_wrong() {
         sandbox.train(LOANS, "case_based", "--set retain=all").update(confirmed).succeeded().stderr;
     assert!(said.contains("2 stored"), "{said}");
 }
+
+#[test]
+fn an_update_corrects_no_case_that_agrees_only_in_the_selected_columns() {
+    let (sandbox, rows) =
+        (Sandbox::new(), "x,c,y\n1,red,a\n2,blue,b\n3,red,a\n4,blue,b\n5,red,a\n");
+    let said = sandbox.train(rows, "case_based", "--set select=1").update("x,c,y\n9,red,b\n");
+    assert!(said.succeeded().stderr.contains(" 0 earlier corrected"));
+}
+
+#[test]
+fn an_update_takes_the_weights_of_training_and_tells_of_a_respelled_class() {
+    let sandbox = Sandbox::new();
+    sandbox.train("x,w,y\n1,100,b\n2,100,b\n9,100,a\n", "knn", "--weight w --set k=3");
+    let said = sandbox.update("x,w,y\n1.5,1000,A\n").succeeded().stderr;
+    assert!(said.contains("The class \"A\" is taken as \"a\""), "{said}");
+    assert!(sandbox.ask("x\n1.5\n", &[]).ends_with("a\n"));
+}

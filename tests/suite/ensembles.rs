@@ -217,3 +217,9 @@ fn a_stack_of_four_reaches_78_percent() {
     let members = "members = ['forest', 'svm', 'logistic', 'naive_bayes']";
     assert!(uci::mean_accuracy(&format!("learner = 'stacking'\n{members}")) >= 78.0);
 }
+
+#[test]
+fn a_threshold_that_averaging_would_ignore_is_refused() {
+    let model = "[[model]]\nlearner = 'bagging'\nbase = { learner = 'logistic', threshold = 0.1 }";
+    prepared(example("iris"), model).run(&[]).refused(&["`threshold` has no effect"]);
+}

@@ -158,3 +158,28 @@ fn remedies_need_classes_and_a_metric_that_a_threshold_can_serve() {
     train("threshold=recall").refused(&["`threshold`", "one of f1"]);
     train("threshold=1.5").refused(&["from 0 to 1"]);
 }
+
+#[test]
+fn blends_tell_a_stack_nothing_about_the_rows_that_it_holds_out() {
+    let mut random = stream(1, "noise", 0);
+    let header: String = (0..30).map(|column| format!("x{column},")).collect();
+    let line = |row: usize| {
+        let cells: String = (0..30).map(|_| format!("{},", random.random::<f32>())).collect();
+        format!("{cells}{}", row.is_multiple_of(6))
+    };
+    let data = classes(&csv(&(header + "y"), 600, line));
+    let recipe = Recipe::new("stacking", "resample = 'smote'".parse().unwrap()).unwrap();
+    let all = Examples::of(&data.schema, &data.rows, (0..600).collect());
+    let train = recipe.prepared(&Context::new(Device::cpu(), 1), &all).unwrap();
+    let groups = train.groups.as_ref().unwrap();
+    for blend in 600..train.x.len() {
+        let cell = |row: usize, column| train.x.row(row).get(column);
+        let is_between = |a: usize, b: usize| {
+            (0..30)
+                .all(|it| (cell(a, it) - cell(blend, it)) * (cell(b, it) - cell(blend, it)) <= 0.0)
+        };
+        let own: Vec<usize> =
+            (0..600).step_by(6).filter(|&row| groups[row] == groups[blend]).collect();
+        assert!(own.len() < 20 && own.iter().any(|&a| own.iter().any(|&b| is_between(a, b))));
+    }
+}

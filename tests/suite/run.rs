@@ -230,7 +230,7 @@ fn scores_depend_on_the_seed_but_not_on_threads_memory_or_sharing() {
     let grid = format!("{head}{KNN}grid.k = [2, 9]\n");
     let expected = scores(grid.clone(), &["--threads", "1"]);
     assert_eq!(scores(grid.clone(), &["--threads", "7"]), expected);
-    assert_eq!(scores(grid.clone(), &["--threads", "2", "--memory", "1MB"]), expected);
+    assert_eq!(scores(grid.clone(), &["--threads", "2", "--memory", "5MB"]), expected);
     assert_eq!(scores(format!("{head}{KNN}k = 2"), &[])[0], expected[0]);
     assert_ne!(scores(format!("seed = 2\n{grid}"), &[]), expected);
 }

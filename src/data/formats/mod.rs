@@ -68,11 +68,13 @@ impl Origin {
     /// Starts to read. A saved `schema` settles what a short file may leave open.
     pub fn open(&mut self, schema: Option<&Schema>) -> Result<Reader<'static>> {
         let path = self.source.path.as_deref().unwrap_or(Path::new(""));
-        match &mut self.place {
-            Place::Generator(generator) => Ok(generator.open()),
-            Place::Folder => images::open(path, schema),
-            Place::File(input) => open_file(input, path, &self.source, schema),
-        }
+        let mut reader = match &mut self.place {
+            Place::Generator(generator) => generator.open(),
+            Place::Folder => images::open(path, schema)?,
+            Place::File(input) => open_file(input, path, &self.source, schema)?,
+        };
+        reader.most_bytes = self.source.most_bytes;
+        Ok(reader)
     }
 
     /// Adds the file's name to an error. A key that the error starts with stays at the start.

@@ -168,6 +168,8 @@ type NextChunk<'a> = dyn FnMut(&Plan) -> Result<Option<Chunk>> + Send + 'a;
 /// An open file.
 pub(in crate::data) struct Reader<'a> {
     pub layout: Layout,
+    /// The most that a table of all its rows may take.
+    pub most_bytes: Option<u64>,
     next: Box<NextChunk<'a>>,
     peeked: Option<Option<Chunk>>,
 }
@@ -178,7 +180,7 @@ impl<'a> Reader<'a> {
         layout: Layout,
         next: impl FnMut(&Plan) -> Result<Option<Chunk>> + Send + 'a,
     ) -> Self {
-        Self { layout, next: Box::new(next), peeked: None }
+        Self { layout, most_bytes: None, next: Box::new(next), peeked: None }
     }
 
     pub fn next_chunk(&mut self, plan: &Plan) -> Result<Option<Chunk>> {

@@ -45,11 +45,15 @@ impl Rows {
             take_chunks(reader, &plan, threads * WAVE_CHUNKS, threads * cells)
         };
         let mut rows = Self::new(plan.clone());
+        // The count of a text file's rows is a guess from its first lines.
+        let sure_rows = reader.layout.expected_rows / if reader.layout.has_lines { 2 } else { 1 };
+        rows.check_size(sure_rows, reader)?;
         rows.reserve(reader.layout.expected_rows)?;
         let mut wave = next(reader)?;
         while !wave.is_empty() {
             let (following, added) = rayon::join(|| next(reader), || rows.add(&wave));
             added?;
+            rows.check_size(rows.count, reader)?;
             wave = following?;
         }
         Ok(rows)
@@ -98,6 +102,23 @@ impl Rows {
 
     fn dense_width(&self) -> usize {
         if self.plan.is_sparse { 0 } else { self.plan.width }
+    }
+
+    /// Refuses a file of which `rows` rows already pass the reader's bound.
+    fn check_size(&self, rows: usize, reader: &Reader) -> Result<()> {
+        let bytes = |rows: usize| {
+            let of_row = 4 * self.dense_width() + 8 * self.wide.len();
+            (rows as u64).saturating_mul(of_row as u64) + 8 * self.sparse.values.len() as u64
+        };
+        let Some(most) = reader.most_bytes.filter(|&most| bytes(rows) > most) else {
+            return Ok(());
+        };
+        Err(Error::input(format!(
+            "its table alone needs {} or more, but `--memory` allows {}; raise that, or leave \
+             columns out with `ignore`",
+            bytesize::ByteSize(bytes(rows.max(reader.layout.expected_rows))),
+            bytesize::ByteSize(most)
+        )))
     }
 
     fn reserve(&mut self, rows: usize) -> Result<()> {

@@ -98,7 +98,12 @@ impl Store {
 
     /// Whether there is a record under `key` that is not provisional.
     pub fn has(&self, key: Key) -> bool {
-        lock(&self.index).get(&key).is_some_and(|place| !place.is_provisional)
+        self.rank(key) == Some(true)
+    }
+
+    /// Higher for a lasting record under `key` than for a provisional one, and lowest for none.
+    pub fn rank(&self, key: Key) -> Option<bool> {
+        lock(&self.index).get(&key).map(|place| !place.is_provisional)
     }
 
     pub fn get<T: Record>(&self, key: Key) -> Result<Option<T>> {

@@ -22,8 +22,8 @@ use crate::learners::trees::sharing::{self, SharedFit, by_stage};
 use crate::learners::trees::{Algorithm, Criterion, Prune, Tree, as_tree};
 use crate::learners::values::{require_share, require_size};
 use crate::learners::{
-    BadSetting, Cell, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs,
-    Projection, Section, Sink,
+    BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs,
+    Projection, Section, Sink, Size,
 };
 use crate::ops::trees::Request;
 use crate::solvers::tree::random::Settings;
@@ -158,7 +158,11 @@ impl Bagging {
         let columns = self.columns_of(member, context, train);
         let projection = columns.map(|columns| Projection::new(&train.schema, columns));
         let train = projection.as_ref().map_or_else(|| drawn.clone(), |it| it.examples(&drawn));
-        Bag { context: context.within("bagged model", member), train, projection, rows }
+        let mut context = context.within("bagged model", member);
+        // Each thread's member has caches of its own.
+        context.device =
+            context.device.within(context.device.memory() / rayon::current_num_threads() as u64);
+        Bag { context, train, projection, rows }
     }
 
     fn fit_probing(
@@ -212,6 +216,10 @@ impl Learner for Bagging {
         vec![("base", None, &mut self.base)]
     }
 
+    fn holds_rows_out(&self) -> bool {
+        self.base.holds_rows_out()
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -222,7 +230,22 @@ impl Learner for Bagging {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        self.base.idle_setting("base")
+        self.base.idle_setting("base").or_else(|| self.base.idle_threshold("base"))
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let size = Size { cells: size.cells * self.columns, ..size };
+        match self.plain_tree() {
+            Ok(Some(tree)) => Growth::cost(
+                size.scaled(self.rows),
+                self.models.get(),
+                size.cells,
+                tree.max_depth.get(),
+                tree.min_leaf.map_or(1, Into::into),
+            ),
+            _ => Member::cost([&self.base], size.scaled(0.63 * self.rows))
+                .times(self.models.get().into()),
+        }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<BaggingModel> {

@@ -9,8 +9,8 @@ use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::trees::scores::from_shares;
 use crate::learners::{
-    BadSetting, Context, Examples, HeldOut, Learner, Limit, Loading, Member, Model, Outputs,
-    Section,
+    BadSetting, Context, Cost, Examples, HeldOut, Learner, Limit, Loading, Member, Model, Outputs,
+    Section, Size,
 };
 
 /// A cascade: each model sees the columns and the out-of-fold predictions of the one before it. The
@@ -57,6 +57,10 @@ impl Learner for Cascade {
         panel::listed(&mut self.members)
     }
 
+    fn holds_rows_out(&self) -> bool {
+        true
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -67,6 +71,16 @@ impl Learner for Cascade {
 
     fn idle_setting(&self) -> Option<BadSetting> {
         self.members.iter().find_map(|member| member.idle_setting("members"))
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let wider = Size {
+            cells: size.cells + size.outputs,
+            features: size.features + size.outputs,
+            ..size
+        };
+        let stages = Member::cost(&self.members, wider).with_folds(self.folds.into());
+        Cost { working: stages.working + 4.0 * wider.all_cells(), ..stages }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<CascadeModel> {

@@ -11,7 +11,7 @@ use super::{Vote, VotingModel};
 use crate::base::{Archive, Prediction, Result, Target, Task, View};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Context, Examples, Learner, Loading, Member, Model, Outputs, Section,
+    BadSetting, Context, Cost, Examples, Learner, Loading, Member, Model, Outputs, Section, Size,
 };
 
 /// Stacking: unlike models are combined in a way that is learned from their out-of-fold predictions.
@@ -70,6 +70,10 @@ impl Learner for Stacking {
         panel::listed(&mut self.members).into_iter().chain(combiner).collect()
     }
 
+    fn holds_rows_out(&self) -> bool {
+        true
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -81,6 +85,17 @@ impl Learner for Stacking {
     fn idle_setting(&self) -> Option<BadSetting> {
         let of_members = self.members.iter().find_map(|member| member.idle_setting("members"));
         of_members.or_else(|| self.combiner.as_ref()?.idle_setting("combiner"))
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let handed = size.outputs * self.members.len() as f64;
+        let combining =
+            Member::cost(&self.combiner, Size { cells: handed, features: handed, ..size });
+        let held_out = Cost { kept: 16.0 * size.rows * handed, ..Cost::default() };
+        Member::cost(&self.members, size)
+            .with_folds(self.folds.into())
+            .then(held_out)
+            .then(combining)
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<StackingModel> {

@@ -9,7 +9,7 @@ use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::values::require;
 use crate::learners::{
-    BadSetting, Context, Examples, Learner, Loading, Member, Model, Outputs, Section,
+    BadSetting, Context, Cost, Examples, Learner, Loading, Member, Model, Outputs, Section, Size,
 };
 use crate::metrics::Metric;
 
@@ -90,6 +90,10 @@ impl Learner for Voting {
         panel::listed(&mut self.members)
     }
 
+    fn holds_rows_out(&self) -> bool {
+        self.weights == Say::Score || self.members.iter().any(Member::holds_rows_out)
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -102,7 +106,15 @@ impl Learner for Voting {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        self.members.iter().find_map(|member| member.idle_setting("members"))
+        self.members.iter().find_map(|member| {
+            let threshold = member.idle_threshold("members").filter(|_| self.vote == Vote::Soft);
+            member.idle_setting("members").or(threshold)
+        })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let once = Member::cost(&self.members, size);
+        if self.weights == Say::Score { once.with_folds(SCORE_FOLDS.into()) } else { once }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<VotingModel> {

@@ -20,8 +20,8 @@ use crate::device::Device;
 use crate::learners::linear_models::{Linear, LinearModel};
 use crate::learners::values::require;
 use crate::learners::{
-    BadSetting, Cell, Context, Examples, Learner, Loading, Model, Outputs, Precedent, Section,
-    Updated, Updating,
+    BadSetting, Cell, Context, Cost, Examples, Learner, Loading, Model, Outputs, Precedent,
+    Section, Size, Updated, Updating,
 };
 use crate::ops::Metric;
 
@@ -149,6 +149,11 @@ impl Learner for CaseBased {
         })
     }
 
+    fn cost(&self, size: Size) -> Cost {
+        let search = super::Knn::default().cost(size);
+        Cost { seconds: 4.0 * search.seconds, kept: search.kept + 4.0 * size.all_cells(), ..search }
+    }
+
     fn fit(&self, context: &Context, train: &Examples) -> Result<CaseBasedModel> {
         self.model(train.clone(), self.trend(context, train)?)
     }
@@ -167,6 +172,10 @@ impl Learner for CaseBased {
 /// Gives each of the first `stored` cases the latest confirmed solution of its problem. Returns how
 /// many changed, and the confirmed cases whose problem is new, the last of each.
 fn revise(all: &mut Examples, stored: usize, similarity: &Similarity) -> (usize, Vec<u32>) {
+    // Rows that agree in the selected columns may differ in the others, which are not stored.
+    if all.schema.is_derived() {
+        return (0, (stored as u32..all.x.len() as u32).collect());
+    }
     let problem = |index: usize| similarity.problem(&all.x, index);
     let latest: HashMap<_, usize> = (stored..all.x.len()).map(|it| (problem(it), it)).collect();
     let mut is_new = vec![false; all.x.len()];

@@ -23,8 +23,8 @@ pub use settings::{Count, Knn, MetricName, Prototypes, Weighting};
 use vote::Rule;
 
 use super::{
-    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Precedent,
-    Seconds, Section, Sink, Updated, Updating,
+    BadSetting, Context, Cost, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Precedent,
+    Seconds, Section, Sink, Size, Updated, Updating,
 };
 use crate::base::{Archive, Prediction, Result, Task, View, random};
 use crate::device::Device;
@@ -96,6 +96,16 @@ impl Learner for Knn {
             key: "p",
             message: "`p` has no effect unless metric = \"minkowski\"".into(),
         })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let kept = size.rows * (2.0 * size.cells + 24.0);
+        Cost {
+            seconds: size.all_cells() * (2e-8 + 2e-12 * size.rows),
+            working: 0.0,
+            kept,
+            suits_gpu: true,
+        }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<KnnModel> {

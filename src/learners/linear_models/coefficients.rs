@@ -36,7 +36,9 @@ pub fn terms(Loading { schema, encoding }: &Loading) -> Vec<Term> {
         let (name, scale) = (&schema.columns[column].name, encoding.scale[column]);
         let (name, per_unit) = match &schema.columns[column].kind {
             ColumnKind::Numeric(units) => (name.clone(), scale / units.unit),
-            ColumnKind::Date(units) => (format!("{name} (per day)"), DAY * scale / units.unit),
+            ColumnKind::Date(units) => {
+                (format!("{name} (per day since 1970)"), DAY * scale / units.unit)
+            }
             ColumnKind::Nominal(levels) => {
                 (format!("{name} = {}", levels[level.unwrap_or(0)]), 1.0)
             }

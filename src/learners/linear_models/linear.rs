@@ -9,7 +9,9 @@ use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
 use crate::base::{Archive, Result, Target, Task};
 use crate::learners::values::require_amount;
-use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
+};
 use crate::ops::linear::{Design, Response};
 use crate::solvers::least_squares::Gram;
 use crate::solvers::quasi_newton::{Penalty, Solution, minimise, standard_errors};
@@ -41,6 +43,10 @@ impl Learner for Linear {
 
     fn validate(&self) -> Result<(), BadSetting> {
         require_amount("l2", self.l2).and(require_amount("l1", self.l1))
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        super::cost(size)
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<LinearModel> {

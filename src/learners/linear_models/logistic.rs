@@ -8,7 +8,9 @@ use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
 use crate::base::{Archive, Features, Result, Target, Task};
 use crate::learners::values::require;
-use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
+};
 use crate::ops::linear::{Design, Response};
 use crate::solvers::quasi_newton::{Ending, Penalty, Solution, minimise, standard_errors};
 
@@ -55,6 +57,10 @@ impl Learner for Logistic {
             key: "l1_ratio",
             message: "`l1_ratio` has no effect with c = inf, which means no penalty".into(),
         })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        super::cost(size)
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<LinearModel> {

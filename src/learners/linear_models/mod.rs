@@ -15,7 +15,7 @@ pub use linear::Linear;
 pub use logistic::Logistic;
 pub use model::LinearModel;
 
-use super::{Context, Examples, Fitted, Fold, Outputs, Seconds, Sink};
+use super::{Context, Cost, Examples, Fitted, Fold, Outputs, Seconds, Sink, Size};
 use crate::base::Result;
 
 /// A learner whose candidates differ only in their penalties.
@@ -55,5 +55,14 @@ fn sweep<L: Penalised>(group: &[&L], folds: &[Fold], outputs: Outputs, sink: Sin
         folds.iter().enumerate().for_each(of_fold);
     } else {
         folds.par_iter().enumerate().for_each(of_fold);
+    }
+}
+
+/// Some forty passes over the rows, and the solver's history of points.
+fn cost(size: Size) -> Cost {
+    let seconds = size.all_cells() * (8.0 + 1.6 * size.outputs) * 1e-9;
+    Cost {
+        suits_gpu: true,
+        ..Cost::new(seconds, (8.0 * size.rows + 240.0 * size.features) * size.outputs)
     }
 }

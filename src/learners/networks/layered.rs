@@ -7,7 +7,9 @@ use super::{Cnn, Design, Lesson, LossName, Mlp, learns_by_design};
 use crate::base::{Archive, Error, Result, Task};
 use crate::data::ImageShape;
 use crate::data::Scale;
-use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
+};
 use crate::ops::network::{Activation, Image, Loss, Optimizer};
 use crate::solvers::network::{Course, Network, Schedule};
 
@@ -23,6 +25,10 @@ impl Learner for Mlp {
     const NAME: &'static str = "mlp";
     const TASKS: &'static [Task] = LossName::Auto.tasks();
     learns_by_design!(Self::as_cnn);
+
+    fn cost(&self, size: Size) -> Cost {
+        self.as_cnn().cost(size)
+    }
 
     fn tasks(&self) -> &'static [Task] {
         self.loss.tasks()
@@ -45,6 +51,23 @@ impl Learner for Cnn {
     const NAME: &'static str = "cnn";
     const TASKS: &'static [Task] = LossName::Auto.tasks();
     learns_by_design!(Self::clone);
+
+    fn cost(&self, size: Size) -> Cost {
+        let (mut pixels, mut channels, mut terms) = (size.features, 1.0, 0.0);
+        for &next in &self.conv {
+            terms += pixels * channels * (next * self.filter * self.filter) as f64;
+            (pixels, channels) = ((pixels / (self.pool * self.pool) as f64).max(1.0), next as f64);
+        }
+        let layers = self.hidden.iter().map(|&units| units as f64).chain([size.outputs]);
+        let (_, weights) = layers
+            .fold((pixels * channels, 0.0), |(inputs, sum), units| (units, sum + inputs * units));
+        let epochs = self.epochs.map_or(EPOCHS_WITHOUT, NonZeroUsize::get) as f64;
+        let (seconds, working) = (
+            epochs * size.rows * (2e-7 + 1e-10 * (terms + weights)),
+            16.0 * size.rows + 32.0 * weights,
+        );
+        Cost { seconds, working, kept: 4.0 * weights, suits_gpu: true }
+    }
 
     fn usual_scale(&self) -> Scale {
         self.shape.as_ref().map_or(Scale::Auto, |shape| Scale::Image(*shape.get(2).unwrap_or(&1)))

@@ -54,6 +54,10 @@ macro_rules! learns_by_design {
     ($design:expr) => {
         type Model = super::NetworkModel;
 
+        fn holds_rows_out(&self) -> bool {
+            true
+        }
+
         fn depends_on_units(&self) -> bool {
             true
         }
@@ -73,6 +77,12 @@ macro_rules! learns_by_design {
         /// Even networks of different shapes go together, so that each core has one to train.
         fn share_key(&self) -> Option<String> {
             Some(String::new())
+        }
+
+        fn work_key(&self) -> Option<String> {
+            let mut settings = crate::learners::AnyLearner::settings(self);
+            settings.remove("epochs");
+            Some(settings.to_string())
         }
 
         fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {

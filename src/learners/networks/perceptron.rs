@@ -11,7 +11,9 @@ use super::model::{features, output_count};
 use super::{Design, Lesson, NetworkModel, learns_by_design, require_learning_rate};
 use crate::base::{Archive, Result, Task};
 use crate::device::Device;
-use crate::learners::{BadSetting, Context, Examples, Fold, Learner, Loading, Outputs, Sink};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
+};
 use crate::ops::network::{Activation, Image, Optimizer};
 use crate::solvers::network::{Course, Network, Pretrain, Rows, Schedule};
 
@@ -45,6 +47,12 @@ impl Learner for Perceptron {
     const NAME: &'static str = "perceptron";
     const TASKS: &'static [Task] = &[Task::Classification];
     learns_by_design!(Self::clone);
+
+    fn cost(&self, size: Size) -> Cost {
+        let seconds =
+            (self.epochs.get() as f64) * size.rows * (2e-8 + 3e-10 * size.features * size.outputs);
+        Cost::new(seconds, 16.0 * (size.rows + size.features * size.outputs))
+    }
 
     fn validate(&self) -> Result<(), BadSetting> {
         require_learning_rate(self.learning_rate)

@@ -1,9 +1,14 @@
 //! A number as a sum of terms, each a product of simple functions of single cells.
 
+use std::collections::BTreeSet;
+
 use crate::base::{Archive, Error, Result, Row, six_digits};
 use crate::data::{ColumnKind, Schema};
-use crate::learners::Cell;
 use crate::learners::explanation::DAY;
+use crate::learners::{Cell, Loading, Section};
+
+const LARGE: f64 = 1e5;
+const FAR: f64 = 1e4;
 
 /// A function of one column's stored cell.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,6 +96,8 @@ impl Equation {
         let term = |(coefficient, factors): &(f64, Vec<Factor>)| {
             if let [Factor { column, shape: Shape::From(origin) }] = factors[..]
                 && let ColumnKind::Numeric(units) = schema.columns[column as usize].kind
+                // A far origin stays in its term, as six digits would not survive the cancellation.
+                && units.restore(origin).abs() < FAR
             {
                 intercept -= coefficient / units.unit * units.restore(origin);
                 return (schema.columns[column as usize].name.clone(), coefficient / units.unit);
@@ -107,17 +114,35 @@ impl Equation {
     /// One row for each term: its words and its coefficient.
     pub fn rows(&self, schema: &Schema) -> Vec<Vec<Cell>> {
         let (intercept, terms) = self.in_words(schema);
-        let all = [("(intercept)".to_owned(), intercept)].into_iter().chain(terms);
-        all.map(|(words, coefficient)| vec![words.into(), coefficient.into()]).collect()
+        let first =
+            if intercept.abs() < LARGE { intercept.into() } else { level(intercept).into() };
+        let terms = terms.into_iter().map(|(words, own)| vec![words.into(), own.into()]);
+        [vec!["(intercept)".into(), first]].into_iter().chain(terms).collect()
     }
 
     /// On one line, as in `3 + 2 * x`.
     pub fn formula(&self, schema: &Schema) -> String {
         let (intercept, terms) = self.in_words(schema);
-        terms.into_iter().fold(six_digits(intercept), |text, (words, coefficient)| {
+        terms.into_iter().fold(level(intercept), |text, (words, coefficient)| {
             let sign = if coefficient < 0.0 { '-' } else { '+' };
             format!("{text} {sign} {} * {words}", six_digits(coefficient.abs()))
         })
+    }
+
+    /// What a missing number counts as in some `equations`, if they use numbers.
+    pub fn fills<'a>(
+        equations: impl IntoIterator<Item = &'a Self>,
+        under: &Loading,
+    ) -> Option<Section> {
+        let factors = equations.into_iter().flat_map(|it| &it.terms).flat_map(|term| &term.1);
+        let numeric = factors.filter(|it| !matches!(it.shape, Shape::Among(_)));
+        let columns: BTreeSet<usize> = numeric.map(|it| it.column as usize).collect();
+        let row = |&place: &usize| {
+            let column = &under.schema.columns[place];
+            vec![column.name.as_str().into(), column.words(under.encoding.fill[place]).into()]
+        };
+        (!columns.is_empty())
+            .then(|| Section::table("What a missing cell counts as", [], columns.iter().map(row)))
     }
 
     pub fn save_all<'a>(equations: impl IntoIterator<Item = &'a Self>, archive: &mut Archive) {
@@ -163,6 +188,14 @@ impl Equation {
             .map(equation)
             .collect::<Option<_>>()
             .ok_or_else(|| Error::input("its equations contradict themselves"))
+    }
+}
+
+/// A value of the target. A large one keeps its small digits, which may be all that varies.
+pub fn level(value: f64) -> String {
+    match (LARGE..1e15).contains(&value.abs()) {
+        true => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').into(),
+        false => six_digits(value),
     }
 }
 

@@ -12,7 +12,8 @@ use crate::learners::trees::scores::from_shares;
 use crate::learners::trees::tree::{diagram, load_trees};
 use crate::learners::values::{require, require_amount};
 use crate::learners::{
-    BadSetting, Context, Examples, Learner, Loading, Model, Outputs, Section, Updated, Updating,
+    BadSetting, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size, Updated,
+    Updating,
 };
 use crate::solvers::tree::stream::{Hoeffding, StreamTree};
 
@@ -70,6 +71,13 @@ impl Learner for HoeffdingTree {
     fn validate(&self) -> Result<(), BadSetting> {
         require("delta", self.delta, "between 0 and 1", self.delta > 0.0 && self.delta < 1.0)?;
         require_amount("tie", self.tie)
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        Cost {
+            kept: (size.all_cells() * size.outputs / 50.0).min(1.3e8),
+            ..Cost::new(size.all_cells() * (5e-9 + 3e-9 * size.outputs), 0.0)
+        }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<HoeffdingTreeModel> {

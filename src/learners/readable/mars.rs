@@ -10,7 +10,9 @@ use super::equation::{Equation, Factor, Shape};
 use crate::base::{Archive, Prediction, Result, Target, Task, View};
 use crate::device::Device;
 use crate::learners::values::{require, require_amount};
-use crate::learners::{BadSetting, Context, Examples, Learner, Loading, Model, Outputs, Section};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
+};
 use crate::solvers::splines::{Bend, Spline, Splines, Variable};
 
 /// MARS: a sum of hinges such as `max(0, x - 10)`, and of their products. It finds the columns and
@@ -56,6 +58,15 @@ impl Learner for Mars {
         let terms = self.max_terms.map_or(1, NonZeroU32::get);
         require("max_terms", terms, "at most 1000", terms <= 1000)?;
         require_amount("penalty", self.penalty.unwrap_or(0.0))
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let terms = self.max_terms.map_or(41.0, |it| it.get().into());
+        let parents = if self.degree.get() > 1 { terms / 2.0 } else { 1.0 };
+        Cost::new(
+            3e-10 * size.all_cells() * (50.0 + terms * parents),
+            size.rows * (20.0 * size.cells + 8.0 * (terms + parents + 12.0)),
+        )
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<MarsModel> {
@@ -107,9 +118,9 @@ impl Model for MarsModel {
         archive.put("explained", self.explained.clone());
     }
 
-    fn explain(&self, Loading { schema, .. }: &Loading) -> Vec<Section> {
+    fn explain(&self, under @ Loading { schema, .. }: &Loading) -> Vec<Section> {
         let names = ["r2 on the training rows", "r2 by generalised cross-validation"];
-        vec![
+        let mut sections = vec![
             Section::table(
                 format!("Terms of {}", schema.target),
                 ["term", "coefficient"],
@@ -119,6 +130,8 @@ impl Model for MarsModel {
                 "Fit",
                 names.into_iter().zip(self.explained.iter().map(|&it| it.into())),
             ),
-        ]
+        ];
+        sections.extend(Equation::fills([&self.equation], under));
+        sections
     }
 }

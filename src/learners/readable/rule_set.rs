@@ -13,9 +13,9 @@ use crate::learners::trees::scores::from_shares;
 use crate::learners::trees::tree::diagram::words_for;
 use crate::learners::values::require;
 use crate::learners::{
-    BadSetting, Body, Context, Examples, Learner, Loading, Model, Outputs, Section,
+    BadSetting, Body, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
 };
-use crate::solvers::tree::covering::{self, Condition};
+use crate::solvers::tree::covering::{self, Condition, IS_MISSING};
 use crate::solvers::tree::{Missing, Outcomes, RankedRows, Test};
 
 /// A rule set: ordered IF-THEN rules with a default rule, grown and pruned as in RIPPER.
@@ -52,6 +52,16 @@ impl Learner for RuleSet {
 
     fn validate(&self) -> Result<(), BadSetting> {
         require("optimizations", self.optimizations, "at most 100", self.optimizations <= 100)
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        Cost::new(
+            2e-9 * size.all_cells()
+                * size.outputs
+                * size.rows.sqrt()
+                * f64::from(1 + self.optimizations),
+            size.rows * (size.cells + 150.0),
+        )
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<RuleSetModel> {
@@ -107,9 +117,13 @@ impl Learner for RuleSet {
     }
 }
 
+/// How a model file marks the condition that a cell is missing.
+const MISSING_SIDE: u32 = 2;
+
 fn read_condition(words: &mut &[u32], schema: &Schema) -> Option<Condition> {
-    let &[column, side @ 0..=1, detail] = words.split_off(..3)? else { return None };
+    let &[column, side @ 0..=MISSING_SIDE, detail] = words.split_off(..3)? else { return None };
     let test = match &schema.columns.get(column as usize)?.kind {
+        _ if side == MISSING_SIDE => return Some((column, IS_MISSING, 1)),
         ColumnKind::Nominal(levels) => {
             ((detail as usize) < levels.len()).then(|| Test::Among(vec![detail]))?
         }
@@ -159,6 +173,7 @@ impl Model for RuleSetModel {
 
     fn save(&self, archive: &mut Archive) {
         let condition = |(column, test, side): &Condition| match test {
+            Test::AtMost { missing: Missing::Right, .. } => [*column, MISSING_SIDE, 0],
             Test::AtMost { threshold, .. } => [*column, *side as u32, threshold.to_bits()],
             Test::Among(levels) | Test::Each(levels) => [*column, *side as u32, levels[0]],
         };

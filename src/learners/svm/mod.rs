@@ -18,8 +18,8 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::{
-    BadSetting, Context, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds,
-    Section, Sink,
+    BadSetting, Context, Cost, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Seconds,
+    Section, Sink, Size,
 };
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
@@ -36,6 +36,10 @@ impl Learner for Svm {
     const TASKS: &'static [Task] = &[Task::Classification, Task::Regression];
     type Model = SvmModel;
 
+    fn holds_rows_out(&self) -> bool {
+        true
+    }
+
     fn depends_on_units(&self) -> bool {
         true
     }
@@ -46,6 +50,19 @@ impl Learner for Svm {
 
     fn idle_setting(&self) -> Option<BadSetting> {
         self.idle()
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let working = size.rows * (4.0 * size.cells + 100.0);
+        match self.kernel {
+            Kernel::Linear => Cost::new(1e-7 * size.all_cells() * size.outputs, working),
+            _ => Cost {
+                seconds: 2e-11 * size.rows * size.rows * (size.cells + 64.0),
+                working,
+                kept: size.all_cells(),
+                suits_gpu: true,
+            },
+        }
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<SvmModel> {

@@ -63,7 +63,7 @@ impl<'a> FastPasses<'a> {
         let Some(cpu_seconds) = self.cpu_seconds else { return Ok(None) };
         let evaluations = self.device.offload(cpu_seconds, |gpu| {
             if self.on_gpu.is_none() {
-                self.on_gpu = gpu::Uploaded::new(gpu, self.design, self.device.memory() / 2)?;
+                self.on_gpu = gpu::Uploaded::new(gpu, self.design, gpu.resident_bytes() as u64)?;
             }
             self.on_gpu.as_ref().map(|it| it.evaluate(gpu, self.design, queries)).transpose()
         })?;

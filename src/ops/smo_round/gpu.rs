@@ -43,12 +43,11 @@ impl<'a> GpuRounds<'a> {
         points: &'a Points,
         classes: &[Range<usize>],
         values: Values,
-        memory: usize,
     ) -> Result<Self> {
         // A block's cache is one buffer, so the blocks are as long as leaves it this many lines.
         const LINES_WANTED: usize = 2048;
         let subtractor = Subtractor::new(gpu, points, values)?;
-        let slots = (memory / 2 / (4 * points.len())).min(points.len());
+        let slots = (gpu.resident_bytes() / (4 * points.len())).min(points.len());
         let ranges = blocks(classes, subtractor.most_points(slots.min(LINES_WANTED)).min(1 << 16));
         let block = |range: &Range<usize>| {
             subtractor.block(

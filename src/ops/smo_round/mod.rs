@@ -16,7 +16,7 @@ use super::kernel::gpu::Subtractor;
 use super::kernel::{Function, Points, Term, Values};
 use super::seconds_saved_on_matrix;
 use crate::base::Result;
-use crate::device::Device;
+use crate::device::{Device, Gpu};
 
 /// The ways in which a point can move: its positive variable up or down, or its negative one.
 /// Way `w` is bit `w` of a point's *freedom*. Even ways rise, and odd ones fall.
@@ -81,12 +81,14 @@ pub fn with_rounds<T>(
     let memory = device.memory() as usize;
     if let Some(values) = values
         && Subtractor::takes(points)
-        && 4 * points.table.stored_cells() < memory / 2
     {
         // About a third of the points end up as support vectors.
         let saved = seconds_saved_on_matrix(points.len() / 3, points.len() * (points.width() + 16));
-        let on_gpu = |gpu: &_| {
-            solve(&mut gpu::GpuRounds::new(gpu, points, classes, values, memory)?).map(Some)
+        let on_gpu = |gpu: &Gpu| {
+            if 4 * points.table.stored_cells() >= gpu.resident_bytes() {
+                return Ok(None);
+            }
+            solve(&mut gpu::GpuRounds::new(gpu, points, classes, values)?).map(Some)
         };
         if let Some(solved) = device.offload(saved, on_gpu)? {
             return Ok(solved);

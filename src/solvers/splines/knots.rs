@@ -27,11 +27,16 @@ struct Knot {
     pull: f64,
     /// The least net `square` that counts. It is infinite too near either end.
     floor: f64,
+    /// How many of the parent's rows are at it or above.
+    rows: usize,
 }
 
 /// The sums for one parent and one variable.
 #[derive(Debug)]
-pub struct Knots(Vec<Knot>);
+pub struct Knots {
+    all: Vec<Knot>,
+    span: usize,
+}
 
 /// The best that one parent and one variable offer.
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,15 +113,21 @@ impl Knots {
             let is_inside =
                 bin == 0 || (above.rows > end_span && all.rows - above.rows >= end_span);
             let floor = if is_inside { UNEXPLAINED * second } else { f64::INFINITY };
-            knots[bin] = Knot { square: second, cross: second + from_first * first, pull, floor };
+            knots[bin] = Knot {
+                square: second,
+                cross: second + from_first * first,
+                pull,
+                floor,
+                rows: above.rows,
+            };
         }
-        Self(knots)
+        Self { all: knots, span: end_span }
     }
 
     /// Takes out a direction that has these `products` with each knot's hinge, and `along` with `y`.
     pub fn take_out(&mut self, products: impl Iterator<Item = f64> + Clone, along: f64) {
         let line = products.clone().next().unwrap_or(0.0);
-        for (knot, own) in self.0.iter_mut().zip(products) {
+        for (knot, own) in self.all.iter_mut().zip(products) {
             knot.square -= own * own;
             knot.cross -= own * line;
             knot.pull -= own * along;
@@ -124,10 +135,10 @@ impl Knots {
     }
 
     pub fn offer(&self) -> Offer {
-        let line = self.0[0];
+        let line = self.all[0];
         let inverse = if line.square > line.floor { line.square.recip() } else { 0.0 };
         let mut offer = Offer { line: line.pull * line.pull * inverse, ..Offer::default() };
-        for (place, knot) in self.0.iter().enumerate().skip(1) {
+        for (place, knot) in self.all.iter().enumerate().skip(1) {
             let square = knot.square - knot.cross * knot.cross * inverse;
             let bend = (knot.pull - knot.cross * line.pull * inverse).powi(2) / square;
             if square > knot.floor && bend > offer.bend {
@@ -137,9 +148,16 @@ impl Knots {
         offer
     }
 
+    /// Withdraws the knots near one that is taken. A short piece would fit noise, as at the ends.
+    pub fn keep_clear_of(&mut self, knot: usize) {
+        let taken = self.all[knot].rows;
+        let near = self.all[1..].iter_mut().filter(|it| it.rows.abs_diff(taken) < self.span);
+        near.for_each(|it| it.floor = f64::INFINITY);
+    }
+
     /// Withdraws an offer that rounding has led astray.
     pub fn withdraw(&mut self, knot: usize) {
-        self.0[knot].floor = f64::INFINITY;
+        self.all[knot].floor = f64::INFINITY;
     }
 }
 

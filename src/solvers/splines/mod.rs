@@ -169,8 +169,10 @@ impl Forward<'_> {
                 values.iter().zip(&cells).map(|(own, cell)| own * (sign * (cell - at)).max(0.0));
             self.add([&self.terms[*term][..], &[(variable, bend)]].concat(), values.collect());
         }
-        if self.terms.len() == before {
-            self.parents[parent].knots[variable].iter_mut().for_each(|own| own.withdraw(knot));
+        match &mut self.parents[parent].knots[variable] {
+            Some(knots) if self.terms.len() == before => knots.withdraw(knot),
+            Some(knots) if knot > 0 => knots.keep_clear_of(knot),
+            _ => {}
         }
         self.settings.judged(self.terms.len() - 1, 1.0, rows).is_finite()
     }

@@ -157,7 +157,7 @@ fn lines_are_found_in_the_users_names_and_units() {
     let tiny = fit("x,y\n1e-50,1e30\n2e-50,3e30\n4e-50,7e30\n");
     assert_near(&tiny.column(COEFFICIENT), &[-1e30, 2e80], 1e-6);
     let dates = fit("day,y\n2024-03-01,1\n2024-03-02,3\n2024-03-05,9\n");
-    assert!(dates.text().contains("day (per day) 2 "), "{}", dates.text());
+    assert!(dates.text().contains("day (per day since 1970) 2 "), "{}", dates.text());
 }
 
 #[test]

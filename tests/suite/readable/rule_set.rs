@@ -1,5 +1,6 @@
 use super::{drawn, lines};
 use crate::fitted::{accuracy, answers, classes, csv, fit};
+use crate::support::Sandbox;
 use crate::uci;
 
 #[test]
@@ -34,10 +35,27 @@ fn noise_is_pruned_away() {
 }
 
 #[test]
-fn a_missing_cell_meets_no_condition() {
+fn a_missing_cell_meets_no_comparison() {
     let line = |x: usize| if x < 99 { format!("{x},{}", x > 70) } else { ",false".into() };
     let data = classes(&csv("x,y", 100, line));
     assert_eq!(answers(&fit("rule_set", "", &data), &data)[98..], [1.0, 0.0]);
+}
+
+#[test]
+fn that_a_cell_is_missing_can_be_a_condition() {
+    let line = |x: usize| if x.is_multiple_of(4) { ",gone".into() } else { format!("{x},here") };
+    let (sandbox, model) = (Sandbox::new(), fit("rule_set", "", &classes(&csv("x,y", 100, line))));
+    model.save(sandbox.path("m")).unwrap();
+    let shown = sandbox.bakeoff(&["show", "m", "--format", "rules"]).succeeded().stdout;
+    assert!(shown.contains("IF x is missing THEN y = gone (25 covered, 0 wrongly)"), "{shown}");
+}
+
+#[test]
+fn heavy_rows_give_no_more_rules() {
+    let mut data = classes(&drawn(1, 1000, |x, noise| (x[0] + noise > 0.9).to_string()));
+    let plain = lines(&fit("rule_set", "", &data)).len();
+    data.rows.weights = Some(vec![1024.0; 1000].into());
+    assert_eq!(lines(&fit("rule_set", "", &data)).len(), plain);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn best_leaf_cost(settings: &ModelTree, context: &Context, train: &Examples) -> 
         .into_iter()
         .chain((2..36).map(|it| 0.5_f64.powf(f64::from(it) / 2.0)))
         .collect();
-    if train.population().most_folds() < 4 * FOLDS {
+    if train.x.len() < 4 * FOLDS || train.population().most_folds() < FOLDS {
         return Ok(costs[0]);
     }
     let folds =

@@ -9,13 +9,13 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::equation::Equation;
-use crate::base::{Archive, Prediction, Result, Task, View, six_digits};
+use super::equation::{Equation, level};
+use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::linear_models::LinearModel;
 use crate::learners::trees::tree::{diagram, load_trees};
 use crate::learners::{
-    Body, Conclusion, Context, Examples, Learner, Loading, Model, Outputs, Section,
+    Body, Conclusion, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
 };
 use crate::solvers::tree::cart::{self, Cart};
 use crate::solvers::tree::trend::Trend;
@@ -101,8 +101,18 @@ impl Learner for ModelTree {
     type Model = ModelTreeModel;
 
     /// The logistic models' penalty does.
+    fn holds_rows_out(&self) -> bool {
+        true
+    }
+
     fn depends_on_units(&self) -> bool {
         true
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let per_cell =
+            if size.outputs > 1.0 { 4e-7 * size.outputs } else { 2e-8 * size.depth(MOST_DEPTH) };
+        Cost::new(per_cell * size.all_cells(), size.rows * (8.0 * size.cells + 180.0))
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<ModelTreeModel> {
@@ -190,11 +200,7 @@ impl Model for ModelTreeModel {
                         (all[leaf].bounds, all[leaf].equation.terms.is_empty())
                         && least.is_finite()
                     {
-                        formula += &format!(
-                            ", held within {} and {}",
-                            six_digits(least),
-                            six_digits(most)
-                        );
+                        formula += &format!(", held within {} and {}", level(least), level(most));
                     }
                     lines.push(format!("model {number}: {} = {formula}", schema.target));
                     Some(formula)
@@ -210,6 +216,9 @@ impl Model for ModelTreeModel {
                 }
             };
             diagram.nodes[places[leaf]].conclusion = Conclusion::Model { number, formula };
+        }
+        if let Leaves::Linear(all) = &self.leaves {
+            tables.extend(Equation::fills(all.iter().map(|it| &it.equation), under));
         }
         let equations = (!lines.is_empty())
             .then(|| Section { title: "Models".into(), body: Body::Lines(lines) });

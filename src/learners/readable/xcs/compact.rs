@@ -1,8 +1,7 @@
 //! The few rules that say most of what a population does, and their words.
 
 use super::XcsModel;
-use crate::base::six_digits;
-use crate::data::{ColumnKind, Schema};
+use crate::data::Schema;
 use crate::learners::readable::rule_set::conditions_in_words;
 use crate::learners::{Body, Section};
 use crate::solvers::tree::covering::Condition;
@@ -133,16 +132,16 @@ fn conditions(gene: &Gene, word: u64) -> Vec<Condition> {
 }
 
 fn bits(gene: &Gene, word: u64, schema: &Schema) -> String {
-    match (gene.kind, &schema.columns[gene.column as usize].kind) {
-        (GeneKind::Set, _) => {
+    match gene.kind {
+        GeneKind::Set => {
             (0..gene.codes()).map(|code| if word >> code & 1 == 1 { '1' } else { '0' }).collect()
         }
         _ if word == gene.any() => "#".into(),
-        (GeneKind::Interval, ColumnKind::Numeric(units) | ColumnKind::Date(units)) => {
+        GeneKind::Interval => {
             let end = |mark: u32| {
                 gene.marks
                     .get(mark as usize)
-                    .map_or(String::new(), |&it| six_digits(units.restore(it)))
+                    .map_or(String::new(), |&it| schema.columns[gene.column as usize].words(it))
             };
             format!("({}..{}]", end(word.trailing_zeros().wrapping_sub(1)), end(word.ilog2()))
         }

@@ -14,7 +14,9 @@ use crate::base::{Archive, Error, Prediction, Result, Target, Task, View, random
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
 use crate::learners::trees::scores::{from_shares, present_classes};
-use crate::learners::{BadSetting, Context, Examples, Learner, Loading, Model, Outputs, Section};
+use crate::learners::{
+    BadSetting, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
+};
 use crate::solvers::xcs::{Gene, GeneKind, MOST_CODES, Population, REWARD, Rule, System};
 
 /// Its conditions have a word for every column, and no genetic search could cover more.
@@ -48,6 +50,15 @@ impl Learner for Xcs {
         self.check()
     }
 
+    fn cost(&self, size: Size) -> Cost {
+        let (trials, rules) =
+            (self.trials_for(size.rows as usize) as f64, f64::from(self.population.get()));
+        Cost::new(
+            trials * rules * (1e-9 + 2e-11 * size.cells),
+            size.rows * (size.cells + 8.0) + 32.0 * rules * size.cells,
+        )
+    }
+
     fn fit(&self, context: &Context, train: &Examples) -> Result<XcsModel> {
         let Target::Classes { labels, count } = &train.y else {
             unreachable!("the task has been checked")
@@ -65,8 +76,7 @@ impl Learner for Xcs {
         let codes: Vec<u8> = (0..rows).into_par_iter().flat_map_iter(code).collect();
         let example = |row: usize| (&codes[row * width..][..width], labels[row]);
 
-        let trials =
-            self.trials.map_or((100 * rows).clamp(20_000, 300_000), |it| it.get() as usize);
+        let trials = self.trials_for(rows);
         let by_weight =
             train.weights.as_deref().map(WeightedIndex::new).transpose().map_err(Error::input)?;
         let (random, mut order) =

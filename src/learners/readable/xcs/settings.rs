@@ -112,6 +112,10 @@ impl Xcs {
         })
     }
 
+    pub(super) fn trials_for(&self, rows: usize) -> usize {
+        self.trials.map_or((100 * rows).clamp(20_000, 300_000), |it| it.get() as usize)
+    }
+
     pub(super) fn parameters(&self, genes: usize) -> Parameters {
         let &Self {
             chi,

@@ -20,8 +20,8 @@ use super::{Tree, as_tree, require_learning_rate, require_size, tree};
 use crate::base::{Archive, Error, Prediction, Result, Target, Task, View};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Body, Context, Examples, Fold, Learner, Loading, Member, Model, Outputs, Section,
-    Sink, log_scores,
+    BadSetting, Body, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs,
+    Section, Sink, Size, log_scores,
 };
 use crate::solvers::tree::{DecisionTree, Outcomes, RankedRows, Sample};
 
@@ -101,6 +101,10 @@ impl Learner for AdaBoost {
         vec![("base", None, &mut self.base)]
     }
 
+    fn holds_rows_out(&self) -> bool {
+        self.base.holds_rows_out()
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -112,6 +116,10 @@ impl Learner for AdaBoost {
 
     fn idle_setting(&self) -> Option<BadSetting> {
         self.base.idle_setting("base")
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        Member::cost([&self.base], size).times(f64::from(self.rounds.get()) / 4.0)
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<AdaBoostModel> {

@@ -8,7 +8,7 @@ use crate::data::Schema;
 use crate::device::Device;
 use crate::learners::trees::importances::Importances;
 use crate::learners::trees::scores::from_shares;
-use crate::learners::{Context, Examples, Outputs};
+use crate::learners::{Context, Cost, Examples, Outputs, Size};
 use crate::ops::trees::{Ensemble, Request, Slot};
 use crate::solvers::tree::random::{Grown, RandomTrees, Scratch, Settings};
 use crate::solvers::tree::{ByteRows, Outcomes};
@@ -32,6 +32,16 @@ pub struct Growth {
 }
 
 impl Growth {
+    /// What it takes to grow `count` trees that search so many `slots` in each node.
+    pub fn cost(size: Size, count: u32, slots: f64, max_depth: u32, min_leaf: u32) -> Cost {
+        // A tree of numbers parts all of its rows, and one of classes only those near a boundary.
+        let parted = if size.outputs > 1.0 { (0.02 * size.outputs).min(0.6) } else { 0.6 };
+        let leaves = size.rows / f64::from(min_leaf) * parted;
+        let kept = 24.0 * leaves.min(f64::from(max_depth).exp2()) + size.rows / 8.0;
+        let seconds = 1e-9 * size.rows * size.depth(max_depth) * (4.0 + slots);
+        Cost { kept, ..Cost::new(seconds, size.rows * (size.cells + 80.0)) }.times(count.into())
+    }
+
     /// Grows `count` trees, each on the `columns` that are given for its number, or else on all.
     pub fn new(
         settings: Settings,

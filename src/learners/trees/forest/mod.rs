@@ -18,8 +18,8 @@ use super::sharing::{self, SharedFit, by_stage, distinct};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Cell, Context, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,
-    Sink,
+    BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Limit, Loading, Model, Outputs,
+    Section, Sink, Size,
 };
 use crate::ops::trees::{FlatTree, Request};
 use crate::solvers::tree::random::Settings;
@@ -66,6 +66,13 @@ impl Learner for Forest {
             key: "importance",
             message: "permutation needs the rows that bootstrap = true leaves out".into(),
         })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let task = if size.outputs > 1.0 { Task::Classification } else { Task::Regression };
+        let slots =
+            self.max_features.among(size.cells as usize, task).map_or(size.cells, |it| it as f64);
+        Growth::cost(size, self.trees.get(), slots, self.max_depth.get(), self.min_leaf.get())
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<ForestModel> {

@@ -19,8 +19,8 @@ use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
 use crate::learners::values::{require_amount, require_share};
 use crate::learners::{
-    BadSetting, Cell, Context, Examples, Fold, Learner, Loading, Model, Outputs, Section, Sink,
-    log_scores,
+    BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Loading, Model, Outputs, Section,
+    Sink, Size, log_scores,
 };
 use crate::ops::trees::{Ensemble, Request, Slot};
 
@@ -96,6 +96,10 @@ impl Learner for GradientBoosting {
     const TASKS: &'static [Task] = &[Task::Classification, Task::Regression];
     type Model = GradientBoostingModel;
 
+    fn holds_rows_out(&self) -> bool {
+        self.early_stopping
+    }
+
     fn depends_on_units(&self) -> bool {
         false
     }
@@ -121,6 +125,14 @@ impl Learner for GradientBoosting {
             key,
             message: format!("`{key}` has no effect unless early_stopping = true"),
         })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        let outputs = if size.outputs > 2.0 { size.outputs } else { 1.0 };
+        let seconds = f64::from(self.rounds.get())
+            * outputs
+            * (1e-9 * size.rows * (2.0 * size.cells + 30.0) + 2e-5 * size.cells);
+        Cost::new(seconds, size.rows * (2.3 * size.cells + 70.0 + 16.0 * outputs))
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<GradientBoostingModel> {
@@ -150,7 +162,8 @@ impl Learner for GradientBoosting {
     }
 
     fn sweep(group: &[&Self], folds: &[Fold], outputs: Outputs, sink: Sink<'_>) {
-        sharing::sweep(group, folds, outputs, sink);
+        // Its rows take about as much memory as those of this many trees of a forest.
+        sharing::sweep_large(group, 16, folds, outputs, sink);
     }
 }
 

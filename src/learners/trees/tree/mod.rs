@@ -18,7 +18,8 @@ use crate::base::{Archive, Error, Prediction, Result, Stop, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Context, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section, Sink,
+    BadSetting, Context, Cost, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,
+    Sink, Size,
 };
 use crate::solvers::tree::cart::{self, Cart};
 use crate::solvers::tree::multiway::Multiway;
@@ -141,6 +142,13 @@ impl Learner for Tree {
                 message: "`prune` has no effect, because id3 never prunes".into(),
             }
         })
+    }
+
+    fn cost(&self, size: Size) -> Cost {
+        Cost::new(
+            4e-9 * size.all_cells() * size.depth(self.max_depth.get()),
+            size.rows * (2.0 * size.cells + 90.0),
+        )
     }
 
     fn fit(&self, context: &Context, train: &Examples) -> Result<TreeModel> {

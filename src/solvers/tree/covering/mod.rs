@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use rule::{POSITIVE, Range, Split, covered, weigh};
 
 use super::tally::Scanner;
-use super::{Outcomes, RankedRows, Sample, Test};
+use super::{Missing, Outcomes, RankedRows, Sample, Test};
 use crate::base::random::Generator;
 use crate::base::{Result, Stop};
 
@@ -21,6 +21,9 @@ const SURPLUS_BITS: f64 = 64.0;
 /// A column, a test of its cells, and the side of that test which meets the condition.
 pub type Condition = (u32, Test, usize);
 
+/// The test whose second side has just the missing cells.
+pub const IS_MISSING: Test = Test::AtMost { threshold: f32::MAX, missing: Missing::Right };
+
 /// The rules in order, each with its class. The last has no conditions.
 pub fn learn(
     rows: &RankedRows,
@@ -29,8 +32,12 @@ pub fn learn(
     random: &mut Generator,
     stop: &Stop,
 ) -> Result<Vec<(Vec<Condition>, u32)>> {
+    // A row goes whole to growing or pruning, so heavy rows are no more evidence than light ones.
+    let mut left = outcomes.samples.clone();
+    let mean = left.iter().map(|it| it.weight).sum::<f64>() / left.len() as f64;
+    left.iter_mut().for_each(|sample| sample.weight /= mean);
     let mut totals = vec![0.0; outcomes.classes];
-    outcomes.samples.iter().for_each(|sample| totals[sample.class as usize] += sample.weight);
+    left.iter().for_each(|sample| totals[sample.class as usize] += sample.weight);
     let mut classes: Vec<u32> =
         (0..totals.len() as u32).rev().filter(|&it| totals[it as usize] > 0.0).collect();
     classes.sort_by(|&a, &b| f64::total_cmp(&totals[a as usize], &totals[b as usize]));
@@ -39,8 +46,7 @@ pub fn learn(
     let conditions =
         kinds.map(|kind| f64::from(kind.codes) * if kind.nominal { 1.0 } else { 2.0 }).sum();
 
-    let (mut all, mut left, mut scanner) =
-        (Vec::new(), outcomes.samples.clone(), Scanner::default());
+    let (mut all, mut scanner) = (Vec::new(), Scanner::default());
     for (place, &class) in classes.iter().enumerate() {
         let samples: Vec<Sample> =
             left.iter().map(|it| Sample { class: u32::from(it.class == class), ..*it }).collect();

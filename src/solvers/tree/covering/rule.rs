@@ -1,5 +1,6 @@
 //! One rule: growing it by FOIL's gain, and cutting it back on other rows.
 
+use super::IS_MISSING;
 use crate::solvers::tree::columns::Kind;
 use crate::solvers::tree::tally::{Entry, Scanner};
 use crate::solvers::tree::{Missing, RankedRows, Sample, Test};
@@ -10,7 +11,7 @@ const LEAST_COVER: f64 = 2.0;
 /// The class of a [`Sample`] that the rules are for. All others have class zero.
 pub const POSITIVE: u32 = 1;
 
-/// Codes from `low` to `high` in one slot. A missing cell meets no condition.
+/// Codes from `low` to `high` in one slot. A missing cell has a code above all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
     pub slot: u32,
@@ -45,6 +46,9 @@ impl Range {
         let (bins, missing) = (&rows.bins[self.slot as usize], Missing::Everywhere);
         let at_most = |code: u32| Test::AtMost { threshold: bins.between(code, code + 1), missing };
         match self.low {
+            low if low == rows.columns.kinds[self.slot as usize].missing => {
+                (bins.column, IS_MISSING, 1)
+            }
             _ if bins.nominal => (bins.column, Test::Among(bins.levels(&[self.low])), 0),
             0 => (bins.column, at_most(self.high), 0),
             low => (bins.column, at_most(low - 1), 1),
@@ -125,6 +129,7 @@ fn best_range(
             offer(last + 1, kind.codes - 1, [all[0] - below[0], all[1] - below[1]]);
         }
     }
+    offer(kind.missing, kind.missing, weigh(&entries[present.len()..]));
     best.map(|range| (range, best_gain))
 }
 

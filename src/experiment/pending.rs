@@ -1,0 +1,89 @@
+//! The experiment that is under way in a results folder, from which `report` can finish it.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Experiment, Folder};
+use crate::base::{Error, Result, replace_file};
+
+const FINISHED: &str = ".bakeoff/finished.json";
+
+/// A run whose outputs have not been written yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
+    /// How many shards it is cut into, if it is.
+    pub shards: Option<NonZeroU32>,
+    /// The text of [`Experiment::resolved`].
+    pub resolved: String,
+    /// The file that shards and the merge read.
+    pub(super) portable: String,
+}
+
+impl Pending {
+    /// The run of `experiment`, unless its data can be read only once.
+    pub fn new(experiment: &Experiment, shards: Option<NonZeroU32>) -> Result<Option<Self>> {
+        let is_piped = experiment.data.iter().any(|it| it.path.as_deref() == Some(Path::new("-")));
+        match (is_piped, shards) {
+            (true, Some(_)) => Err(Error::input("shards cannot share standard input; give a file")),
+            (true, None) => Ok(None),
+            _ => Ok(Some(Self {
+                shards,
+                resolved: experiment.resolved()?,
+                portable: experiment.portable()?,
+            })),
+        }
+    }
+
+    /// Notes it in the folder. Each shard does so with the same bytes, and atomically.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let path = Self::path(folder);
+        let unusable =
+            |cause| Error::input(format!("cannot use {} for results: {cause}", folder.display()));
+        fs::create_dir_all(folder.join(".bakeoff")).map_err(unusable)?;
+        let json = serde_json::to_vec(self).expect("it is JSON");
+        replace_file(&path, |file| {
+            file.write_all(&json).map_err(|cause| Error::writing(&path, cause))
+        })
+    }
+
+    /// That of the folder, if it has one.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        Self::read_file(&Self::path(folder))
+    }
+
+    /// The run whose outputs the folder has.
+    pub fn finished(folder: &Path) -> Option<Self> {
+        let last = Self::read_file(&folder.join(FINISHED)).ok()??;
+        (fs::read_to_string(folder.join(Folder::RESOLVED)).ok()? == last.resolved).then_some(last)
+    }
+
+    fn read_file(path: &Path) -> Result<Option<Self>> {
+        match fs::read(path) {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            Err(cause) => Err(Error::reading(path, cause)),
+            Ok(json) => serde_json::from_slice(&json).map_err(|cause| Error::reading(path, cause)),
+        }
+    }
+
+    /// The experiment.
+    pub fn experiment(&self, folder: &Path) -> Result<Experiment> {
+        Experiment::parse(&self.portable, &folder.join(Folder::RESOLVED))
+    }
+
+    /// If it stays, the next `report` merely does its work again.
+    pub(super) fn clear(folder: &Path) {
+        let _ = fs::rename(Self::path(folder), folder.join(FINISHED));
+    }
+
+    fn path(folder: &Path) -> PathBuf {
+        folder.join(".bakeoff/pending.json")
+    }
+}
