@@ -24,17 +24,20 @@
 //! A `y` of floats asks for regression. To read a file, see [`data::load`] and
 //! [`Trainer::fit_dataset`]; to compare models, see [`experiment`].
 
-// Each module uses only those above it.
+// Each module uses only those above it. The hidden ones are public for the binary, the tests and the
+// benchmarks alone, and may change in any release.
 pub mod base;
 
 pub mod device;
 
+#[doc(hidden)]
 pub mod ops;
 
 pub mod data;
 
 pub mod metrics;
 
+#[doc(hidden)]
 pub mod solvers;
 
 pub mod learners;
@@ -45,6 +48,7 @@ pub mod experiment;
 
 pub mod report;
 
+#[doc(hidden)]
 pub mod cli;
 
 pub use base::{Error, Result};
@@ -52,3 +56,4 @@ pub use device::Device;
 pub use metrics::Metric;
 pub use ndarray;
 pub use pipeline::{Label, TrainedModel, Trainer};
+pub use solvers::{Epoch, LossCurve, Watcher};

@@ -68,7 +68,7 @@ def save_fashion(out: Path) -> None:
 def save_multiplexer(out: Path) -> None:
     """Four address bits choose which of sixteen data bits is the class."""
     bits = np.random.default_rng(1).integers(0, 2, (62_500, 20))
-    y = bits[np.arange(len(bits)), 4 + bits[:, :4] @ [8, 4, 2, 1]]
+    y = bits[np.arange(len(bits)), 4 + (bits[:, :4] @ [8, 4, 2, 1]).astype(int)]
     for part, rows in (("train", slice(50_000)), ("test", slice(50_000, None))):
         np.savez(out / f"multiplexer.{part}.npz", x=bits[rows].astype(np.float32), y=y[rows])
 

@@ -57,7 +57,7 @@ def sklearn_estimator(job: Job) -> Any:
         return ensemble.StackingClassifier(members, member(model["combiner"]), cv=model["folds"], n_jobs=-1)
     calibrated = {"probability": True} if job["metric"] == "log_loss" else {}
     forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
-    make, fixed = {
+    known: dict[str, tuple[Any, dict[str, Any]]] = {
         "knn": (neighbors.KNeighborsClassifier, {"n_jobs": -1}),
         "svm": (svm.SVR if regression else svm.SVC, {"cache_size": 2000} | calibrated),
         "logistic": (linear_model.LogisticRegression, {"max_iter": 2000}),
@@ -68,7 +68,8 @@ def sklearn_estimator(job: Job) -> Any:
         "forest": (forest, {"n_jobs": -1, "random_state": 0}),
         "adaboost": (ensemble.AdaBoostClassifier, {"random_state": 0}),
         "mlp": (neural_network.MLPClassifier, {"n_iter_no_change": 10**6, "alpha": 0, "random_state": 0}),
-    }[model["learner"]]
+    }
+    make, fixed = known[model["learner"]]
     return make(**fixed, **sklearn_settings(model))
 
 

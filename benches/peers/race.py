@@ -135,7 +135,8 @@ def shortfalls(job: Job, ours: Job, peers: dict[str, Job]) -> list[str]:
 
 def read_workloads(path: Path) -> dict[str, Job]:
     tables = tomllib.loads(path.read_text())
-    defaults, workloads = DEFAULTS | tables.pop("defaults", {}), {}
+    defaults = DEFAULTS | tables.pop("defaults", {})
+    workloads: dict[str, Job] = {}
     for name, table in tables.items():
         names = (
             {f"{name}-{data}": data for data in table["data"]}

@@ -58,8 +58,8 @@ def main(out: Path) -> None:
     levels = (RANDOM.random((30_000, 6)) ** 2 * [10, 30, 100, 300, 1000, 3000]).astype(int)
     save(out, "levels", levels, outcomes(RANDOM.normal(size=(3000, 6))[levels, np.arange(6)], 2))
 
-    rows, words = np.repeat(np.arange(25_000), 40), (RANDOM.random(25_000 * 40) ** 3 * 30_000).astype(int)
-    counts = sparse.csr_matrix((np.ones(len(words)), (rows, words)), shape=(25_000, 30_000))
+    texts, words = np.repeat(np.arange(25_000), 40), (RANDOM.random(25_000 * 40) ** 3 * 30_000).astype(int)
+    counts = sparse.csr_matrix((np.ones(len(words)), (texts, words)), shape=(25_000, 30_000))
     save(out, "sparse", counts, outcomes(counts, 2))
 
 

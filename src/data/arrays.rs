@@ -2,8 +2,8 @@
 
 use ndarray::{ArrayView2, Axis, Slice};
 
-use super::batches::Matched;
 use super::load::assemble;
+use super::matched::Matched;
 use super::scan::{Block, Chunk, Declared, Field, Layout, Reader};
 use super::survey::Survey;
 use super::{Dataset, Schema, Source, limits};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::batches::Matched;
 use super::columns::Inputs;
 use super::formats::Origin;
 use super::leaks::find_leaks;
+use super::matched::Matched;
 use super::scan::{Plan, Reader, Rows};
 use super::survey::Survey;
 use super::target::{Outcomes, memberships, weights};

@@ -18,6 +18,7 @@ mod leaks;
 mod levels;
 mod limits;
 mod load;
+mod matched;
 mod matching;
 pub(crate) mod moments;
 mod roles;

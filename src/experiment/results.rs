@@ -10,6 +10,7 @@ use crate::base::{Error, Result, Task};
 use crate::device::{Counters, Description};
 use crate::learners::Seconds;
 use crate::metrics::Metric;
+use crate::ops::vector::length;
 use crate::solvers::LossCurve;
 
 /// A finished experiment.
@@ -241,7 +242,7 @@ impl Spread {
         let count = scores.len();
         let mean = (count > 0).then(|| scores.iter().sum::<f64>() / count as f64);
         let std = mean.map(|mean| {
-            let distance = scores.iter().fold(0.0_f64, |sum, score| sum.hypot(score - mean));
+            let distance = length(scores.iter().map(|score| score - mean));
             distance / ((count - 1).max(1) as f64).sqrt()
         });
         Self { mean, std, count }

@@ -18,7 +18,7 @@ use fearless_simd::Level;
 
 pub(crate) use distance::distances_within;
 pub use distance::{Metric, pairwise_distances};
-pub use matmul::matmul;
+pub use matmul::{matmul, row_products};
 pub use nearest::{Neighbour, NeighbourIndex, Neighbours, Precision};
 
 /// The widest SIMD that this processor has. `BAKEOFF_SIMD=avx2` holds an AVX-512 processor to AVX2,

@@ -42,3 +42,9 @@ pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
 pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
+
+/// The root of the sum of squares, which neither overflows nor vanishes.
+pub fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let unit = values.clone().fold(f64::MIN_POSITIVE, |most, it| most.max(it.abs())).min(f64::MAX);
+    unit * values.map(|it| (it / unit).powi(2)).sum::<f64>().abs().sqrt()
+}

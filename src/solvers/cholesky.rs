@@ -50,6 +50,11 @@ impl Cholesky {
         if self.inverse[j] == 0.0 { 0.0 } else { self.inverse[j].powi(-2) }
     }
 
+    /// Row `i` of `L`, as far as its diagonal.
+    pub fn line(&self, i: usize) -> impl Iterator<Item = f64> {
+        self.row(i).iter().copied().chain([self.pivot(i).sqrt()])
+    }
+
     /// Whether each column is kept.
     pub fn kept(&self) -> impl Iterator<Item = bool> {
         self.inverse.iter().map(|&inverse| inverse != 0.0)

@@ -9,7 +9,9 @@ use rayon::prelude::*;
 use super::cholesky::Cholesky;
 use super::lasso::Lasso;
 use super::quasi_newton::{Ending, Penalty, Solution};
-use crate::ops::linear::{Design, Query, Scaled};
+use crate::ops::linear::{Design, Query, Response, Scaled};
+use crate::ops::row_products;
+use crate::ops::vector::{add_scaled, dot};
 
 /// The most variables whose Gram matrix is factored.
 pub const MOST_FACTORED: usize = 2048;
@@ -87,4 +89,43 @@ impl<'a> Gram<'a> {
         let floor = |j: usize| unexplained + (2.0 * rounding[j]).powi(2).min(1e-6);
         Cholesky::new(matrix.view(), |j| floor(j) * self.design.total_weight())
     }
+}
+
+/// Ridge regression through the products of the rows, for dense designs that are wider than tall.
+/// The response is centred. Declines other designs, and penalties too slight to keep that system well-posed.
+pub fn ridge_by_rows(design: &Design<'_>, penalties: &[Penalty]) -> Option<Vec<Solution>> {
+    const MOST_CELLS: usize = 1 << 25;
+    let Response::Values(y) = design.response() else { return None };
+    let (rows, terms) = (design.rows(), design.terms());
+    let is_small = rows < terms.min(MOST_FACTORED) && rows * terms <= MOST_CELLS;
+    let squares = design.gain()[1..].iter().filter(|&&it| it != 0.0).map(|it| it.powi(-2));
+    let least = 1e-10 * design.total_weight() * squares.sum::<f64>();
+    if !is_small
+        || design.listed_terms().is_some()
+        || penalties.iter().any(|it| it.l1 > 0.0 || it.l2 <= least)
+    {
+        return None;
+    }
+    let cells = design.centred_rows();
+    let products = row_products(&cells, rows);
+    let solve = |penalty: &Penalty| {
+        let mut system = products.clone();
+        system.diag_mut().mapv_inplace(|it| it + penalty.l2);
+        let mut shares: Vec<f64> =
+            (0..rows).map(|row| design.weight(row).sqrt() * y[row]).collect();
+        Cholesky::new(system.view(), |_| 0.0).solve(&mut shares);
+        let mut point = vec![0.0; terms];
+        cells
+            .chunks_exact(terms)
+            .zip(shares)
+            .for_each(|(line, share)| add_scaled(&mut point, share, line));
+        point
+            .iter_mut()
+            .zip(design.gain())
+            .filter(|it| *it.1 != 0.0)
+            .for_each(|(it, gain)| *it /= gain);
+        point[0] = -dot(&point, design.means());
+        Solution { point, ending: Ending::Optimum, passes: 1 }
+    };
+    Some(penalties.par_iter().map(solve).collect())
 }

@@ -7,6 +7,8 @@ mod tests;
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use crate::ops::vector::length;
+
 pub(super) use ranks::{critical_difference, friedman};
 pub(super) use selection::optimism;
 
@@ -54,11 +56,6 @@ impl Uncertainty {
     fn distribution(self) -> StudentsT {
         StudentsT::new(0.0, 1.0, self.freedom).expect("there is some freedom")
     }
-}
-
-/// The root of the sum of squares, whatever the units.
-fn length(values: impl Iterator<Item = f64>) -> f64 {
-    values.fold(0.0, f64::hypot)
 }
 
 /// Holm's (1979) adjustment of some of a `family` of p-values. Those left out are taken to be the

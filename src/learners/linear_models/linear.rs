@@ -13,7 +13,7 @@ use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
 };
 use crate::ops::linear::{Design, Response};
-use crate::solvers::least_squares::Gram;
+use crate::solvers::least_squares::{Gram, ridge_by_rows};
 use crate::solvers::quasi_newton::{Penalty, Solution, minimise, standard_errors};
 
 /// Linear regression by least squares, with the ridge and lasso penalties.
@@ -89,10 +89,12 @@ impl Penalised for Linear {
 
         let in_unit = |it: &&Self| Penalty { l1: (it.l1 * total / unit).min(f64::MAX), l2: it.l2 };
         let penalties: Vec<Penalty> = group.iter().map(in_unit).collect();
-        let solutions = match Gram::new(&design) {
-            Some(gram) => gram.minimise(&penalties),
-            None => minimise(&context.device, &design, &penalties)?,
+        let direct = match Gram::new(&design) {
+            Some(gram) => Some(gram.minimise(&penalties)),
+            None => ridge_by_rows(&design, &penalties),
         };
+        let solutions =
+            direct.map_or_else(|| minimise(&context.device, &design, &penalties), Ok)?;
         let in_target_units =
             |values: Vec<f64>| values.iter().map(|it| it * unit).collect::<Vec<_>>();
         let finish = |(Solution { point, ending, .. }, linear): (Solution, &&Self)| {

@@ -11,6 +11,7 @@ use crate::base::random::stream;
 use crate::base::{Result, Target, lock};
 use crate::data::Units;
 use crate::learners::{Context, Examples, Fitted, Fold, Model, Outputs, Seconds, Sink};
+use crate::ops::vector::length;
 use crate::solvers::network::{Course, Job, Rows, Schedule, Trained};
 
 pub fn fit_each(design: &impl Design, jobs: &[(&Context, &Examples)]) -> Vec<Result<NetworkModel>> {
@@ -206,7 +207,6 @@ fn standard_units(values: &[f64], weights: Option<&[f64]>) -> Units {
     // Measured from the first value, a constant target has no spread at all.
     let origin =
         values[0] + rows().map(|(row, value)| share(row) * (value - values[0])).sum::<f64>();
-    let unit =
-        rows().fold(0.0_f64, |all, (row, value)| all.hypot(share(row).sqrt() * (value - origin)));
+    let unit = length(rows().map(|(row, value)| share(row).sqrt() * (value - origin)));
     Units { origin, unit: unit.max(f64::MIN_POSITIVE) }
 }

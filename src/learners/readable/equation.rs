@@ -8,7 +8,8 @@ use crate::learners::explanation::DAY;
 use crate::learners::{Cell, Loading, Section};
 
 const LARGE: f64 = 1e5;
-const FAR: f64 = 1e4;
+/// Times the intercept.
+const FAR: f64 = 100.0;
 
 /// A function of one column's stored cell.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +98,8 @@ impl Equation {
             if let [Factor { column, shape: Shape::From(origin) }] = factors[..]
                 && let ColumnKind::Numeric(units) = schema.columns[column as usize].kind
                 // A far origin stays in its term, as six digits would not survive the cancellation.
-                && units.restore(origin).abs() < FAR
+                && units.origin == 0.0
+ && (coefficient * f64::from(origin)).abs() <= FAR * self.intercept.abs().max(coefficient.abs())
             {
                 intercept -= coefficient / units.unit * units.restore(origin);
                 return (schema.columns[column as usize].name.clone(), coefficient / units.unit);

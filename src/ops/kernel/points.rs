@@ -93,11 +93,7 @@ impl Placement {
             );
             Table::dense(view.len(), width, cells)
         };
-        let square = |row: usize| {
-            table.row(row).values().iter().map(|&value| f64::from(value).powi(2)).sum()
-        };
-        let squares = (0..view.len()).into_par_iter().with_min_len(256).map(square).collect();
-        Points { table, squares }
+        Points::new(table)
     }
 }
 
@@ -109,6 +105,28 @@ pub struct Points {
 }
 
 impl Points {
+    pub fn new(table: Table) -> Self {
+        let square = |row: usize| {
+            let (runs, rest) = table.row(row).values().as_chunks::<8>();
+            let mut sums = [
+                rest.iter().map(|&it| f64::from(it).powi(2)).sum(),
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+                0.0,
+            ];
+            runs.iter().for_each(|run| {
+                sums = std::array::from_fn(|it| sums[it] + f64::from(run[it]).powi(2))
+            });
+            sums.iter().sum::<f64>()
+        };
+        let squares = (0..table.rows()).into_par_iter().with_min_len(256).map(square).collect();
+        Self { table, squares }
+    }
+
     pub fn len(&self) -> usize {
         self.squares.len()
     }
@@ -121,7 +139,7 @@ impl Points {
         self.squares.iter().copied().fold(0.0, f64::max)
     }
 
-    pub(super) fn dense_cells(&self) -> Option<&[f32]> {
+    pub fn dense_cells(&self) -> Option<&[f32]> {
         if let Cells::Dense(cells) = self.table.cells() { Some(cells) } else { None }
     }
 

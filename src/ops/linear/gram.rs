@@ -1,12 +1,13 @@
 //! Sums of products of terms over chosen rows, in f64: the stuff of Hessians and normal equations.
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::MatRef;
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Design;
 use super::sparse::SparseTerms;
+use crate::base::memory::zeros;
+use crate::ops::matmul::{add_products, empty_sums, symmetric_sum};
 
 /// A term times one of its row's multipliers.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,7 @@ impl Design<'_> {
         let (step, per_row) =
             (rows.len().div_ceil(parts).max(2048), multipliers.len() / rows.len());
         let of_part = |(rows, multipliers)| {
-            let mut lower = Array2::zeros((size, size));
+            let mut lower = empty_sums(size);
             let part = Part { rows, multipliers, per_row, columns };
             match &self.sparse {
                 Some(sparse) => part.add_lists(sparse, self.terms(), &mut lower),
@@ -45,11 +46,34 @@ impl Design<'_> {
             .zip(multipliers.par_chunks(step * per_row))
             .map(of_part)
             .collect();
-        let mut gram = parts.into_iter().reduce(|all, part| all + part).expect("there are rows");
-        for (i, j) in (0..size).flat_map(|i| (0..i).map(move |j| (i, j))) {
-            gram[[j, i]] = gram[[i, j]];
-        }
-        gram
+        symmetric_sum(parts)
+    }
+
+    /// The rows' centred features, each row times the root of its weight. The constant's are zero.
+    pub fn centred_rows(&self) -> Vec<f64> {
+        const RUN: usize = 32;
+        let sizes: Vec<f64> =
+            self.gain().iter().map(|&it| if it == 0.0 { 0.0 } else { it.recip() }).collect();
+        let mut cells = zeros(self.rows() * self.terms());
+        cells.par_chunks_mut(RUN * self.terms()).enumerate().for_each(
+            |(run, cells): (_, &mut [f64])| {
+                let mut lines = cells.chunks_exact_mut(self.terms());
+                self.each_row(
+                    run * RUN..run * RUN + lines.len(),
+                    #[inline(always)]
+                    |row, terms| {
+                        let (line, root) =
+                            (lines.next().expect("each row has a line"), self.weight(row).sqrt());
+                        let cells =
+                            line.iter_mut().zip(terms).zip(self.means().iter().zip(&sizes)).skip(1);
+                        cells.for_each(|((cell, term), (mean, size))| {
+                            *cell = (term - mean) * size * root
+                        });
+                    },
+                );
+            },
+        );
+        cells
     }
 }
 
@@ -80,18 +104,7 @@ impl Part<'_> {
             });
             let run =
                 MatRef::from_column_major_slice(&cells[..rows.len() * size], size, rows.len());
-            let transposed = lower.as_slice_mut().expect("a fresh array is contiguous");
-            matmul(
-                MatMut::from_column_major_slice_mut(transposed, size, size),
-                BlockStructure::TriangularUpper,
-                Accum::Add,
-                run,
-                BlockStructure::Rectangular,
-                run.transpose(),
-                BlockStructure::Rectangular,
-                1.0,
-                Par::Seq,
-            );
+            add_products(run, lower);
         }
     }
 

@@ -16,6 +16,7 @@
 //! together, so that they share kernel values and fill a GPU.
 
 mod linear;
+mod narrowing;
 mod state;
 mod subproblem;
 mod working_set;
@@ -73,6 +74,9 @@ pub fn solve(
     problems: impl Iterator<Item = Problem> + Clone,
 ) -> Result<Vec<Vec<Solution>>> {
     let is_linear = functions.iter().all(|&function| function == Function::Identity);
+    // Other kernels cache their values, and so read wide points only a few times.
+    let narrow = is_linear.then(|| narrowing::narrowed(points)).flatten();
+    let points = narrow.as_ref().unwrap_or(points);
     let values = Values::shared_by(functions.iter().copied(), points);
     with_rounds(device, points, classes, (!is_linear).then_some(values), |rounds| {
         let (mut problems, mut solved) = (problems.clone().peekable(), Vec::new());

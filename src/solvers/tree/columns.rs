@@ -63,8 +63,8 @@ impl Ranks {
 pub struct SparseCodes {
     starts: Vec<usize>,
     pairs: Vec<(u32, u32)>,
-    /// Each slot's (row, code) pairs, once they are asked for.
-    by_slot: OnceLock<Vec<Vec<(u32, u32)>>>,
+    /// The same by slot, with (row, code) pairs, once they are asked for.
+    by_slot: OnceLock<Box<SparseCodes>>,
 }
 
 impl SparseCodes {
@@ -103,13 +103,19 @@ impl SparseCodes {
     /// The (row, code) pairs of one of `slots` slots.
     pub fn slot(&self, slot: u32, slots: usize) -> &[(u32, u32)] {
         let transposed = || {
-            let mut all = vec![Vec::new(); slots];
-            for row in 0..self.rows() as u32 {
-                self.row(row).iter().for_each(|&(slot, code)| all[slot as usize].push((row, code)));
+            let mut starts = vec![0; slots + 1];
+            self.pairs.iter().for_each(|pair| starts[pair.0 as usize] += 1);
+            (0..slots).for_each(|slot| starts[slot + 1] += starts[slot]);
+            let mut pairs = vec![(0, 0); self.pairs.len()];
+            for row in (0..self.rows() as u32).rev() {
+                for &(slot, code) in self.row(row) {
+                    starts[slot as usize] -= 1;
+                    pairs[starts[slot as usize]] = (row, code);
+                }
             }
-            all
+            Box::new(Self { starts, pairs, by_slot: OnceLock::new() })
         };
-        &self.by_slot.get_or_init(transposed)[slot as usize]
+        self.by_slot.get_or_init(transposed).row(slot)
     }
 }
 
@@ -163,6 +169,24 @@ impl Columns {
         spare: &mut Vec<Sample>,
         goes_left: impl Fn(u32) -> bool,
     ) -> usize {
+        if let Codes::Sparse(sparse) = &self.codes
+            && samples.len() > 16 + sparse.rows() / 512
+            && let cells = sparse.slot(slot, self.kinds.len())
+            && cells.len() < 8 * samples.len()
+        {
+            // Marking the few rows that part from the zeros beats a search in every row.
+            let (zero_goes_left, mut parting) = (
+                goes_left(self.kinds[slot as usize].zero),
+                vec![0_u64; sparse.rows().div_ceil(64)],
+            );
+            for &(row, code) in cells {
+                parting[row as usize / 64] |=
+                    u64::from(goes_left(code) != zero_goes_left) << (row % 64);
+            }
+            return partition(samples, spare, |it| {
+                (parting[it.row as usize / 64] >> (it.row % 64) & 1 == 1) != zero_goes_left
+            });
+        }
         with_slot!(self, slot, code => partition(samples, spare, |it| goes_left(code(it.row))))
     }
 }

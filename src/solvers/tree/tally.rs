@@ -303,6 +303,8 @@ pub struct Stored {
     cells: Vec<u64>,
     /// Per row: its place among the samples, if it is one of them.
     places: Vec<u32>,
+    /// One bit per row, set for the samples.
+    members: Vec<u64>,
 }
 
 impl Stored {
@@ -347,23 +349,26 @@ impl Stored {
         self.clear(slots);
         self.cells.clear();
         self.places.resize(sparse.rows(), 0);
-        samples
-            .iter()
-            .zip(0..)
-            .for_each(|(sample, place)| self.places[sample.row as usize] = place);
+        self.members.clear();
+        self.members.resize(sparse.rows().div_ceil(64), 0);
+        for (sample, place) in samples.iter().zip(0..) {
+            self.places[sample.row as usize] = place;
+            self.members[sample.row as usize / 64] |= 1 << (sample.row % 64);
+        }
     }
 
     /// Collects the node's cells in one slot, and tells whether it has any.
-    pub fn fetch(&mut self, sparse: &SparseCodes, slot: u32, samples: &[Sample]) -> bool {
+    pub fn fetch(&mut self, sparse: &SparseCodes, slot: u32) -> bool {
         let start = self.cells.len();
         for &(row, code) in sparse.slot(slot, self.spans.len()) {
-            let place = self.places[row as usize];
-            if samples.get(place as usize).is_some_and(|sample| sample.row == row) {
-                self.cells.push(key(code, place));
+            if self.members[row as usize / 64] >> (row % 64) & 1 == 1 {
+                self.cells.push(key(code, self.places[row as usize]));
             }
         }
-        self.spans[slot as usize] = (start, (self.cells.len() - start) as u32);
-        self.present.push(slot);
+        if self.cells.len() > start {
+            self.spans[slot as usize] = (start, (self.cells.len() - start) as u32);
+            self.present.push(slot);
+        }
         self.cells.len() > start
     }
 

@@ -264,3 +264,23 @@ fn a_prediction_that_overflows_names_its_row() {
     sandbox.bakeoff(&["train", "d.csv", "-l", "linear", "-o", "m"]).succeeded();
     sandbox.bakeoff(&["predict", "m", "new.csv"]).refused(&["row 2"]);
 }
+
+#[test]
+fn ridge_on_more_columns_than_rows_meets_its_optimality_conditions() {
+    let mut random = bakeoff::base::random::stream(1, "wide", 0);
+    let mut draw = |_| f64::from(rand::RngExt::random_range(&mut random, 0..64)) / 8.0;
+    let x = ndarray::Array2::from_shape_fn((30, 90), &mut draw);
+    let header: String = (0..89).map(|column| format!("x{column},")).collect();
+    let line = |row| x.row(row).iter().map(f64::to_string).collect::<Vec<_>>().join(",");
+    let text = crate::fitted::csv(&(header + "y"), 30, line);
+    let mut data = crate::fitted::read(&text, bakeoff::base::Task::Regression);
+    let weights = ndarray::Array1::from_shape_fn(30, |row| 1.0 + (row % 3) as f64);
+    data.rows.weights = Some(weights.to_vec().into());
+    let model = crate::fitted::fit("linear", "l2 = 40\nscale = 'none'", &data);
+    let said = ndarray::Array1::from(crate::fitted::answers(&model, &data));
+
+    let (inputs, pulls) = (x.slice(ndarray::s![.., ..89]), (&x.column(89) - &said) * weights);
+    let intercepts = &said - inputs.dot(&inputs.t().dot(&pulls)) / 40.0;
+    assert!(pulls.sum().abs() < 1e-8);
+    assert!(intercepts.iter().all(|it| (it - intercepts[0]).abs() < 1e-7), "{intercepts}");
+}

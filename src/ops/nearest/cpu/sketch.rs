@@ -4,6 +4,7 @@
 //! directions would be exact; good ones only prune more. Other norms do not survive a rotation, so
 //! they keep the coordinates that vary most.
 
+use fearless_simd::dispatch;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
@@ -12,6 +13,8 @@ use crate::base::memory::zeros;
 use crate::ops::distance::{Norm, ROUNDING};
 use crate::ops::matmul::product_on_one_core;
 use crate::ops::nearest::embedding::{Embedding, lane_sum};
+use crate::ops::simd_level;
+use crate::ops::vector::{add_scaled, dot};
 
 /// A sketch's width is a multiple of this.
 pub const BLOCK: usize = 16;
@@ -121,7 +124,8 @@ fn leading_directions(sample: ArrayView2<'_, f32>) -> Vec<f32> {
         ndarray::Array2::from_shape_fn((BLOCK, width), |(i, j)| sample[(i * count / BLOCK, j)]);
     let mut scores = ndarray::Array2::zeros((BLOCK, count));
     orthonormalise(directions.view_mut());
-    for _ in 0..POWER_STEPS {
+    // A small sample stands for few rows, where little can be pruned.
+    for _ in 0..POWER_STEPS.min(count / 128) {
         product_on_one_core(directions.view(), sample.t(), scores.view_mut());
         product_on_one_core(scores.view(), sample, directions.view_mut());
         orthonormalise(directions.view_mut());
@@ -132,21 +136,21 @@ fn leading_directions(sample: ArrayView2<'_, f32>) -> Vec<f32> {
 /// Gram-Schmidt in f64, twice over, so that only the final rounding to f32 departs from orthonormal.
 /// A direction that adds nothing becomes zeros.
 fn orthonormalise(mut directions: ArrayViewMut2<'_, f32>) {
-    let mut done: Vec<ndarray::Array1<f64>> = Vec::new();
-    for mut stored in directions.rows_mut() {
-        let mut direction = stored.mapv(f64::from);
-        let before = direction.dot(&direction).sqrt();
+    let mut done: Vec<Vec<f64>> = Vec::new();
+    dispatch!(simd_level(), _ => for mut stored in directions.rows_mut() {
+        let mut direction: Vec<f64> = stored.iter().map(|&it| it.into()).collect();
+        let before = dot(&direction, &direction).sqrt();
         for earlier in done.iter().chain(&done) {
-            let overlap = direction.dot(earlier);
-            direction.scaled_add(-overlap, earlier);
+            let overlap = dot(&direction, earlier);
+            add_scaled(&mut direction, -overlap, earlier);
         }
-        let length = direction.dot(&direction).sqrt();
+        let length = dot(&direction, &direction).sqrt();
         if length > 1e-9 * before {
-            direction /= length;
-            stored.zip_mut_with(&direction, |stored, &value| *stored = value as f32);
+            direction.iter_mut().for_each(|value| *value /= length);
+            stored.iter_mut().zip(&direction).for_each(|(stored, &value)| *stored = value as f32);
             done.push(direction);
         } else {
             stored.fill(0.0);
         }
-    }
+    });
 }

@@ -16,6 +16,9 @@ pub struct Inputs<'a> {
     x: &'a View,
     features: Features<'a>,
     entries: Option<SparseRows>,
+    /// Those of every row, which are kept once a second pass over the rows has begun.
+    all_entries: Option<SparseRows>,
+    gathered: usize,
 }
 
 impl<'a> Inputs<'a> {
@@ -33,7 +36,13 @@ impl<'a> Inputs<'a> {
         let features = Features::new(&x.encoding);
         let is_sparse = features.density(x) < SPARSE_BELOW
             && program.passes.iter().flatten().all(takes_entries);
-        Self { x, features, entries: is_sparse.then(SparseRows::default) }
+        Self {
+            x,
+            features,
+            entries: is_sparse.then(SparseRows::default),
+            all_entries: None,
+            gathered: 0,
+        }
     }
 
     /// The gathered batch, if it is kept as entries and not in its slot.
@@ -55,18 +64,26 @@ impl<'a> Inputs<'a> {
 
     pub fn gather(&mut self, rows: &[u32], out: &mut [f32]) {
         let (x, features) = (self.x, &self.features);
-        if let Some(SparseRows { starts, columns, values }) = &mut self.entries {
-            starts.truncate(1);
-            columns.clear();
-            values.clear();
-            for &row in rows {
-                features.each(x.row(row as usize), |feature, value| {
-                    columns.push(feature as u32);
-                    values.push(value as f32);
-                });
-                starts.push(values.len());
+        if let Some(batch) = &mut self.entries {
+            self.gathered += rows.len();
+            if self.gathered > x.len() && self.all_entries.is_none() {
+                encode(x, features, 0..x.len(), self.all_entries.insert(SparseRows::default()));
+            }
+            batch.starts.truncate(1);
+            batch.columns.clear();
+            batch.values.clear();
+            let rows = rows.iter().map(|&row| row as usize);
+            let Some(all) = &self.all_entries else { return encode(x, features, rows, batch) };
+            for own in rows.map(|row| all.starts[row]..all.starts[row + 1]) {
+                batch.columns.extend_from_slice(&all.columns[own.clone()]);
+                batch.values.extend_from_slice(&all.values[own]);
+                batch.starts.push(batch.values.len());
             }
             return;
+        }
+        // Narrow rows take too little time to hide a miss behind the few before them.
+        if features.width() <= 16 {
+            rows.iter().for_each(|&row| prefetch(x.row(row as usize).values()));
         }
         const AHEAD: usize = 4;
         let width = features.width();
@@ -78,5 +95,21 @@ impl<'a> Inputs<'a> {
                 features.write(x.row(rows[index] as usize), None, out);
             });
         });
+    }
+}
+
+/// Appends the features of `rows` that are not zero.
+fn encode(
+    x: &View,
+    features: &Features<'_>,
+    rows: impl Iterator<Item = usize>,
+    to: &mut SparseRows,
+) {
+    for row in rows {
+        features.each(x.row(row), |feature, value| {
+            to.columns.push(feature as u32);
+            to.values.push(value as f32);
+        });
+        to.starts.push(to.values.len());
     }
 }

@@ -16,8 +16,10 @@ pub fn correct<'r>(
     mistakes: &mut [f32],
 ) {
     let (weights, timed) = parameters.split_at_mut(parameters.len() / 2);
+    // Shuffled rows' targets miss the cache. In a loop of their own, the misses overlap.
+    mistakes.iter_mut().zip(batch.rows).for_each(|(own, &row)| *own = batch.load.target(row));
     dispatch!(simd_level(), simd => for (index, (&row, mistake)) in batch.rows.iter().zip(mistakes).enumerate() {
-        let (x, truth) = (features(index), batch.load.target(row) as usize);
+        let (x, truth) = (features(index), *mistake as usize);
         let (mut own, mut rival) = (0.0, (truth, f32::MIN));
         for (class, line) in weights.chunks_exact(width).enumerate() {
             let score = dot(simd, x, line) + line[width - 1];
@@ -49,7 +51,8 @@ fn dot<S: Simd>(simd: S, x: Row<'_>, line: &[f32]) -> f32 {
         sums = f32x16::from_slice(simd, x).mul_add(f32x16::from_slice(simd, line), sums);
     }
     let rest = rest.iter().zip(&line[whole.len() * 16..]);
-    sums.reduce_sum() + rest.map(|(x, weight)| x * weight).sum::<f32>()
+    let rest = rest.map(|(x, weight)| x * weight).sum::<f32>();
+    if whole.is_empty() { rest } else { sums.reduce_sum() + rest }
 }
 
 #[inline(always)]

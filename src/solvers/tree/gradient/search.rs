@@ -174,22 +174,26 @@ impl Objective {
         let smoothing = LEVEL_SMOOTHING * self.curvature(total) / self.rows(total) as f64;
         let mean = |bin: Sums| bin.0[0] as f64 / (self.curvature(bin) + smoothing);
         let present = bins.iter().enumerate().filter(|&(_, &bin)| self.rows(bin) > 0);
-        let mut order: Vec<(usize, f64)> = present.map(|(code, &bin)| (code, mean(bin))).collect();
-        order.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let ordered: Vec<Sums> = order.iter().map(|&(code, _)| bins[code]).collect();
+        // Integers that sort as the means do, with the code in the last byte, sort fastest.
+        let key = |(code, &bin): (usize, &Sums)| {
+            let bits = mean(bin).to_bits() as i64;
+            (bits ^ (bits >> 63 & i64::MAX)) & !0xff | code as i64
+        };
+        let mut order = Vec::with_capacity(bins.len());
+        order.extend(present.map(key));
+        order.sort_unstable();
+        let ordered: Vec<Sums> = order.iter().map(|&key| bins[usize::from(key as u8)]).collect();
         let prefix = self.best_prefix(Sums::default(), &ordered, total, to_beat, prefixes)?;
 
         // The side with the missing cells, or else the larger, takes the levels that the node lacks.
         let (first, second) = order.split_at(prefix.last + 1);
-        let first_takes_rest = match order.iter().position(|&(code, _)| code == bins.len() - 1) {
-            Some(missing) => missing <= prefix.last,
-            None => 2 * self.rows(prefix.sums) > self.rows(total),
-        };
+        let first_takes_rest =
+            match order.iter().position(|&key| usize::from(key as u8) == bins.len() - 1) {
+                Some(missing) => missing <= prefix.last,
+                None => 2 * self.rows(prefix.sums) > self.rows(total),
+            };
         let (named, sums) =
             if first_takes_rest { (second, total - prefix.sums) } else { (first, prefix.sums) };
-        Some((
-            Left::Among(named.iter().map(|&(code, _)| code as u8).collect()),
-            Prefix { sums, ..prefix },
-        ))
+        Some((Left::Among(named.iter().map(|&key| key as u8).collect()), Prefix { sums, ..prefix }))
     }
 }

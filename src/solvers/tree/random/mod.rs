@@ -13,6 +13,7 @@ use super::grower::{Place, Splitter, grow, partition};
 use super::search::{Rule, Search};
 use super::tally::{Lister, Stored, Survey};
 use super::{ByteRows, Impurity, Outcomes, Sample};
+use crate::base::memory::prefetch;
 use crate::ops::simd_level;
 use crate::ops::trees::{Adds, Draft, FlatTree, Left, MISSING, Slot};
 use lanes::Lanes;
@@ -267,11 +268,14 @@ impl<S: Simd> Growth<'_, S> {
             let Scratch { slots, stored, awkward, .. } = &mut *self.scratch;
             awkward.clear();
             while awkward.len() < settings.slots && drawn < slots.len() {
-                open.draws.choose(&mut slots[drawn..], 1);
-                if !is_large || stored.fetch(sparse, slots[drawn], samples) {
-                    awkward.push(slots[drawn]);
+                let count = (settings.slots - awkward.len()).min(slots.len() - drawn);
+                open.draws.choose(&mut slots[drawn..], count);
+                let fresh = slots[drawn..drawn + count].iter().copied();
+                if is_large {
+                    fresh.clone().for_each(|slot| prefetch(sparse.slot(slot, width)));
                 }
-                drawn += 1;
+                awkward.extend(fresh.filter(|&slot| !is_large || stored.fetch(sparse, slot)));
+                drawn += count;
             }
             if !is_large {
                 stored.fill(sparse, awkward, samples);
