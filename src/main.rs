@@ -1,3 +1,5 @@
+//! The `bakeoff` command.
+
 fn main() -> std::process::ExitCode {
     bakeoff::cli::main()
 }

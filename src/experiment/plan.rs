@@ -116,7 +116,8 @@ impl<'a> Plan<'a> {
                 let all = group.iter().map(|&place| self.candidates[place]);
                 let own = all.map(|it| it.recipe.cost(data.size).bytes()).fold(0.0, f64::max);
                 // Candidates that share work answer together, each from a score for every class.
-                let answers = (group.len() as f64 * answer * rows).min(ANSWER_BYTES as f64);
+                // The store then takes a copy.
+                let answers = 2.0 * (group.len() as f64 * answer * rows).min(ANSWER_BYTES as f64);
                 let scores = 8.0 * data.size.outputs * rows;
                 (own + answers + scores, format!("one fit of {}", self.candidates[group[0]].model))
             };

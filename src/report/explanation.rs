@@ -40,6 +40,7 @@ fn drop_usual(settings: &mut toml::Table, usual: &toml::Table) {
     }
 }
 
+/// One part of an explanation, under its title.
 pub fn section(Section { title, body }: &Section) -> String {
     let body = match body {
         Body::Lines(lines) => lines.iter().map(|line| format!(" {}\n", printable(line))).collect(),

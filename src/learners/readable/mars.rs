@@ -65,7 +65,7 @@ impl Learner for Mars {
         let parents = if self.degree.get() > 1 { terms / 2.0 } else { 1.0 };
         Cost::new(
             3e-10 * size.all_cells() * (50.0 + terms * parents),
-            size.rows * (20.0 * size.cells + 8.0 * (terms + parents + 12.0)),
+            size.rows * (50.0 * size.cells + 8.0 * (terms + parents + 12.0)),
         )
     }
 

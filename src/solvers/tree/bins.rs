@@ -27,7 +27,7 @@ pub(super) struct Bins {
     pub lows: Vec<f32>,
     /// Each bin's greatest value.
     pub highs: Vec<f32>,
-    counts: Vec<usize>,
+    counts: Vec<u32>,
     /// How many cells are other than zero.
     filled: usize,
 }
@@ -50,7 +50,9 @@ impl Bins {
         if runs.len() + usize::from(keys.len() < filled) < 2 {
             return None;
         }
-        let (lows, highs, counts) = Default::default();
+        let room = if nominal { runs.len() } else { runs.len().min(most) };
+        let ([lows, highs], counts) =
+            ([(); 2].map(|()| Vec::with_capacity(room)), Vec::with_capacity(room));
         let mut bins = Self { column: column as u32, nominal, lows, highs, counts, filled };
         if nominal || runs.len() <= most {
             runs.chunks(1).for_each(|run| bins.push(run));
@@ -63,7 +65,7 @@ impl Bins {
     fn push(&mut self, runs: &[(f32, usize)]) {
         self.lows.push(runs[0].0);
         self.highs.push(runs[runs.len() - 1].0);
-        self.counts.push(runs.iter().map(|run| run.1).sum());
+        self.counts.push(runs.iter().map(|run| run.1 as u32).sum());
     }
 
     /// A value that would fill a bin gets its own, and the others share the rest equally.
@@ -223,7 +225,8 @@ impl RankedRows {
 
     /// The columns that have missing cells, ascending.
     pub fn holed_columns(&self) -> Vec<u32> {
-        let holed = self.bins.iter().filter(|bins| bins.counts.iter().sum::<usize>() < self.rows);
+        let holed =
+            self.bins.iter().filter(|bins| bins.counts.iter().sum::<u32>() < self.rows as u32);
         holed.map(|bins| bins.column).collect()
     }
 }

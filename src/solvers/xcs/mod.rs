@@ -27,7 +27,7 @@ const TOURNAMENT: f32 = 0.4;
 
 /// Butz and Wilson's parameters, under their names. The `xcs` learner's settings explain them.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "the settings of the same names say what they do")]
 pub struct Parameters {
     pub population: usize,
     pub is_supervised: bool,

@@ -147,7 +147,8 @@ impl Learner for Tree {
     fn cost(&self, size: Size) -> Cost {
         Cost::new(
             4e-9 * size.all_cells() * size.depth(self.max_depth.get()),
-            size.rows * (2.0 * size.cells + 90.0),
+            // Each different value is a bin, and a tree of numbers has a leaf for most rows.
+            size.rows * (18.0 * size.cells + if size.outputs > 1.0 { 150.0 } else { 400.0 }),
         )
     }
 
