@@ -8,7 +8,7 @@ use super::leaks::find_leaks;
 use super::matched::Matched;
 use super::scan::{Plan, Reader, Rows};
 use super::survey::Survey;
-use super::target::{Outcomes, memberships, weights};
+use super::target::{Categories, Outcomes, memberships, weights};
 use super::{Batches, Dataset, Labelled, Outcome, Reading, Schema, Source};
 use crate::base::{Error, Result, Table, Target, Task};
 
@@ -46,9 +46,7 @@ pub fn load_start(
         let survey = survey.map_err(|error| origin.blame(error))?;
         let rows = survey.rows.count;
         // A file that is sorted by class must be read up to its second one.
-        let has_one_class = (survey.roles.target.and_then(|field| survey.rows.words(field)))
-            .is_some_and(|words| words.len() < 2);
-        if has_one_class && !is_all {
+        if !is_all && has_one_outcome(&survey) {
             batches *= 2;
             continue;
         }
@@ -56,6 +54,15 @@ pub fn load_start(
         let rest = (!is_all).then(|| Batches::after(origin, source, &start.schema, rows));
         return Ok((start, rest.transpose()?));
     }
+}
+
+fn has_one_outcome(Survey { roles, rows, .. }: &Survey) -> bool {
+    let Some(field) = roles.target else { return false };
+    if rows.words(field).is_some() {
+        return Categories::new(rows, field).is_ok_and(|it| it.names.len() < 2);
+    }
+    let mut present = rows.wide(field).into_iter().flatten().filter(|value| !value.is_nan());
+    present.next().is_none_or(|first| present.all(|value| value == first))
 }
 
 pub(super) fn assemble(mut survey: Survey, source: &Source, hint: Option<Task>) -> Result<Dataset> {
@@ -127,7 +134,7 @@ fn reading(survey: &Survey, source: &Source, used: &[usize]) -> Reading {
         groups_digits: survey.locale.groups_digits(),
         date_order: survey.locale.date_order(),
         missing: source.missing.clone(),
-        weight: source.weight.clone(),
+        weight: source.weight.as_ref().and(survey.roles.weight).map(|it| layout.name(it).into()),
         derived_from: None,
     }
 }
@@ -137,8 +144,8 @@ fn add_test_rows(dataset: &mut Dataset, training: &Source) -> Result<()> {
     let mut origin = Origin::once(&source).map_err(|error| error.at("`test`"))?;
     let mut read = || {
         let reader = origin.open(Some(&dataset.schema))?;
-        let mut file =
-            Matched::new(reader, &source, &dataset.schema, true, training.weight.as_deref())?;
+        let weight = dataset.schema.reading.weight.as_deref();
+        let mut file = Matched::new(reader, &source, &dataset.schema, true, weight)?;
         let (batch, kept) = file.rest()?;
         let y =
             batch.y.filter(|y| y.rows() > 0).ok_or_else(|| Error::input("no row has a target"))?;

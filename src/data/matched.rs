@@ -21,6 +21,8 @@ pub(super) struct Matched<'a> {
     plan: Arc<Plan>,
     target: Option<usize>,
     weight: Option<usize>,
+    /// Training's column of weights, if it was looked for in vain.
+    lacking_weight: Option<String>,
     nominal: Vec<(usize, LevelFinder)>,
     class_finder: Option<LevelFinder>,
     pub classes: Vec<String>,
@@ -64,7 +66,10 @@ impl<'a> Matched<'a> {
                         Error::input("it has no target; name its file in `labels` or `test_labels`")
                     }
                 })?;
-                let usual = usual_weight.and_then(|name| names.find(name)).or(layout.weight);
+                // Under a made-up name, another column may have taken the place of the weights.
+                let is_spare = |field: &usize| *field != target && !columns.contains(field);
+                let usual = usual_weight.and_then(|name| names.find(name)).filter(is_spare);
+                let usual = usual.or(layout.weight);
                 (Some(target), asked("weight", &source.weight).transpose()?.or(usual))
             }
         };
@@ -101,6 +106,7 @@ impl<'a> Matched<'a> {
             plan,
             target,
             weight,
+            lacking_weight: usual_weight.filter(|_| weight.is_none()).map(str::to_owned),
             nominal: nominal.collect(),
             class_finder: classes.map(|names| LevelFinder::new(names)),
             classes: classes.cloned().unwrap_or_default(),
@@ -240,9 +246,21 @@ impl<'a> Matched<'a> {
         };
         let classes: Vec<u32> = names.into_iter().map(class_of).collect();
         limits::at_most(self.classes.len(), limits::CLASSES, "classes")?;
-        let label = |&level: &u32| *classes.get(level as usize).unwrap_or(&Categories::MISSING);
-        let (labels, kept) =
-            present(of_row.iter().map(label).collect(), |&class| class != Categories::MISSING);
+        // Beside nothing but numbers, a class such as `-` has passed for a missing value.
+        let as_trained = |(word, _)| match finder.find(word) {
+            Found::Level(class) if !self.plan.is_missing(word) => class,
+            _ => Categories::MISSING,
+        };
+        let words = rows.words(field).expect("classes are read as words");
+        let of_word: Vec<u32> = words.iter().map(as_trained).collect();
+        let label = |(&level, &word): (&u32, &f64)| match level {
+            Categories::MISSING if word.is_nan() => level,
+            Categories::MISSING => of_word[word as usize],
+            _ => classes[level as usize],
+        };
+        let cells = rows.wide(field).expect("fields beside the table are kept wide");
+        let labels = of_row.iter().zip(cells).map(label).collect();
+        let (labels, kept) = present(labels, |&class| class != Categories::MISSING);
         Ok((Target::Classes { labels: labels.into(), count: self.classes.len() }, kept))
     }
 
@@ -267,21 +285,14 @@ impl<'a> Matched<'a> {
                 }
             });
         }
-        if let Some(schema) = &self.grown {
-            let lacking = schema.reading.weight.as_ref().filter(|_| self.weight.is_none());
-            notices.extend(lacking.map(|name| {
-                format!(
-                    "Training was weighted by {}, which these rows lack; each counts once.",
-                    quoted(name)
-                )
-            }));
-            notices.extend(self.respelled.iter().map(|(name, &class)| {
-                format!(
-                    "The class {} is taken as {}.",
-                    quoted(name),
-                    quoted(&self.classes[class as usize])
-                )
-            }));
+        if let Some(name) = self.lacking_weight.as_deref().map(quoted) {
+            notices.push(format!(
+                "Training was weighted by {name}, which these rows lack; each counts once."
+            ));
+        }
+        for (name, &class) in self.respelled.iter().filter(|_| self.grown.is_some()) {
+            let (name, class) = (quoted(name), quoted(&self.classes[class as usize]));
+            notices.push(format!("The class {name} is taken as {class}."));
         }
         notices.extend(dropped_notice(self.dropped));
         notices

@@ -76,7 +76,7 @@ pub struct Reading {
     pub(super) date_order: Option<DateOrder>,
     /// The user's own spellings of a missing value.
     pub(super) missing: Vec<String>,
-    /// The column of the rows' weights.
+    /// The name of the column that `weight` chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) weight: Option<String>,
     /// Set for columns that come from another schema's, and not from a file.

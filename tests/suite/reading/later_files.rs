@@ -1,6 +1,6 @@
 //! Test files and files to predict, which are read under the training schema.
 
-use super::writers::{npy_f64, parquet};
+use super::writers::{npy, npy_f64, parquet};
 use super::*;
 
 fn schema(training: &str) -> Schema {
@@ -103,6 +103,43 @@ fn a_test_file_may_bring_new_levels_and_classes() {
     for part in ["\"green\"", "not in training", "1 row has no target"] {
         assert!(has_notice(&dataset, part), "{:?}", dataset.notices);
     }
+}
+
+fn with_test_file(training: &str, test: &str, keys: &str) -> Dataset {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", training);
+    sandbox.write("test.csv", test);
+    let keys = format!("test = 'test.csv'\n{keys}");
+    data::load(&source(&sandbox, "train.csv", &keys), None, 1).unwrap()
+}
+
+#[test]
+fn a_test_file_has_the_weights_of_training_or_a_notice() {
+    let training = "x,w,y\n1,1,a\n2,3,b\n";
+    for keys in ["weight = 'w'", "weight = 2"] {
+        let weighted = with_test_file(training, "w,x,y\n5,1,a\n7,2,b\n", keys);
+        assert!(!has_notice(&weighted, "each counts once"));
+        assert_eq!(weighted.test.unwrap().weights.as_deref(), Some(&[5.0, 7.0][..]));
+        let plain = with_test_file(training, "x,y\n1,a\n2,b\n", keys);
+        assert!(has_notice(&plain, "weighted by \"w\", which these rows lack"));
+    }
+}
+
+#[test]
+fn a_class_of_training_is_never_taken_for_missing() {
+    let (training, test) = ("x,y\n1,-\n2,0\n3,+\n", "x,y\n1,-\n2,0\n3,?\n4,\n");
+    let dataset = with_test_file(training, test, "task = 'classification'");
+    assert_eq!(labelled_rows(&dataset.schema, dataset.test.as_ref().unwrap()), ["1>-", "2>0"]);
+}
+
+#[test]
+fn the_start_of_a_file_that_is_sorted_by_class_reaches_the_second_one() {
+    const ROWS: usize = 1_100_000;
+    let cells = (0..ROWS).flat_map(|row| [(row % 7) as u8, u8::from(row >= ROWS - 100)]);
+    let sandbox = Sandbox::new();
+    sandbox.write("a.npy", npy("|u1", false, &[ROWS, 2], Vec::from_iter(cells)));
+    let (start, _) = data::load_start(&source(&sandbox, "a.npy", ""), None, 1).unwrap();
+    assert_eq!(classes(&start), ["0", "1"]);
 }
 
 #[test]
