@@ -31,7 +31,7 @@ impl Truth {
         let Target::Classes { labels, count } = &self.y else { return None };
         let classes = if *count == 2 { self.positive..self.positive + 1 } else { 0..*count as u32 };
         let weights = self.weights_of(0..labels.len());
-        let step = (labels.len() * classes.len()).div_ceil(MOST_CASES);
+        let step = (labels.len() * classes.len()).div_ceil(MOST_CASES).max(1);
         let (mut scores, mut hits, mut case_weights) = (Vec::new(), Vec::new(), Vec::new());
         for class in classes {
             scores.extend(probabilities.column(class as usize).iter().step_by(step));

@@ -44,6 +44,7 @@ impl Threshold {
         for place in 0..=rows {
             let below = order.get(place).map_or(0.0, |&row| own[row]);
             if let Some(score) = (below < above).then(|| confusion.score(metric)).flatten() {
+                let score = metric.sign() * score;
                 let cut = below.midpoint(above).max(below.next_up());
                 let is_nearer = (cut - 0.5).abs() < (best.1 - 0.5_f64).abs();
                 if score > best.0 + 1e-12 || score > best.0 - 1e-12 && is_nearer {

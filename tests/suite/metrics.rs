@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bakeoff::base::{Prediction, Target};
-use bakeoff::metrics::{Metric, Truth};
+use bakeoff::metrics::{Metric, Threshold, Truth};
 use clap::ValueEnum;
 use ndarray::Array2;
 use proptest::prelude::*;
@@ -118,6 +118,22 @@ fn r2_does_not_depend_on_the_units() {
         let case = Case { y: scaled([1., 2., 3.]), said: scaled([1., 2., 4.]), ..Case::default() };
         case.expect(Metric::R2, 0.5);
     }
+}
+
+#[test]
+fn the_best_threshold_for_a_rate_of_errors_makes_it_least() {
+    let y = Target::Classes { labels: [0, 1].into(), count: 2 };
+    let truth = Truth { y, weights: None, positive: 1 };
+    let shares = ndarray::array![[0.75, 0.25], [0.25, 0.75]];
+    for metric in [Metric::Fpr, Metric::Fnr] {
+        assert_eq!(Threshold::best(metric, &truth, shares.view()).probability, 0.5, "{metric}");
+    }
+}
+
+#[test]
+fn no_rows_give_no_curves() {
+    let y = Target::Classes { labels: Vec::new().into(), count: 2 };
+    assert_eq!(Truth { y, weights: None, positive: 1 }.curves(&Array2::zeros((0, 2))), None);
 }
 
 proptest! {
