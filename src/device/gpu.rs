@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -141,6 +142,12 @@ impl Gpu {
     pub(super) fn fail(&self, cause: impl std::fmt::Display) -> Error {
         let cause = self.failure.get_or_init(|| cause.to_string());
         Error::gpu(format!("{} failed: {}", self.adapter.name, cause.trim()))
+    }
+
+    /// Runs `work`, in which wgpu may report a device's error by panicking.
+    pub(super) fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|_| Err(self.fail("the driver stopped answering")))
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -10,7 +10,6 @@ mod remembered;
 mod resident;
 mod speeds;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -195,9 +194,7 @@ impl Device {
     ) -> Result<Option<T>> {
         self.stop.check()?;
         let Some(gpu) = self.gpu_for(cpu_seconds) else { return Ok(None) };
-        // wgpu reports some device errors by panicking.
-        let outcome = catch_unwind(AssertUnwindSafe(|| body(gpu)))
-            .unwrap_or_else(|_| Err(gpu.fail("the driver stopped answering")));
+        let outcome = gpu.guarded(|| body(gpu));
         match outcome {
             Ok(Some(_)) => std::iter::successors(Some(&self.job), |job| job.parent.as_ref())
                 .for_each(|job| job.used_gpu.store(true, Ordering::Relaxed)),
@@ -239,7 +236,8 @@ impl Device {
             let (adapter, start) = (adapters::hardware()?, Instant::now());
             let speeds = adapter.recalled(QUESTION).or_else(|| {
                 let gpu = self.started(&adapter)?;
-                let measure = || Speeds::measure(gpu, start.elapsed().as_secs_f64());
+                let measure =
+                    || gpu.guarded(|| Speeds::measure(gpu, start.elapsed().as_secs_f64()));
                 gpu.remembered(QUESTION, measure).inspect_err(|error| self.give_up(error)).ok()
             })?;
             Some((adapter, speeds))
