@@ -203,10 +203,7 @@ impl Population<'_> {
 
     /// The ascending rows of each class. Numbers count as one.
     pub fn rows_by_class(&self) -> Vec<Vec<u32>> {
-        let mut classes = match self.y {
-            Target::Classes { count, .. } => vec![Vec::new(); *count],
-            Target::Values(_) => vec![Vec::new()],
-        };
+        let mut classes = vec![Vec::new(); self.y.classes().max(1)];
         for row in 0..self.y.rows() as u32 {
             classes[self.class(row)].push(row);
         }

@@ -65,12 +65,8 @@ pub(super) fn find_leaks(
 
 /// Whether the rows of each level share one outcome, and not all levels the same one.
 fn fixes_outcome(mut cells: impl Iterator<Item = (f64, usize)>, levels: usize, y: &Target) -> bool {
-    let outcome = |row: usize| match y {
-        Target::Classes { labels, .. } => labels[row].into(),
-        Target::Values(values) => values[row],
-    };
     let mut of_level: Vec<Option<f64>> = vec![None; levels];
-    cells.all(|(level, row)| *of_level[level as usize].get_or_insert(outcome(row)) == outcome(row))
+    cells.all(|(level, row)| *of_level[level as usize].get_or_insert(y.get(row)) == y.get(row))
         && of_level.iter().flatten().any(|other| Some(other) != of_level.iter().flatten().next())
 }
 

@@ -19,7 +19,6 @@ mod levels;
 mod limits;
 mod load;
 mod matched;
-mod matching;
 pub(crate) mod moments;
 mod roles;
 mod scan;

@@ -43,11 +43,16 @@ impl<'l> Names<'l> {
     }
 
     /// The field that a key's value names or numbers.
-    pub fn require(&self, key: &str, name: &str) -> Result<usize> {
+    fn require(&self, key: &str, name: &str) -> Result<usize> {
         let numbered =
             name.parse().ok().filter(|number| (1..=self.layout.columns()).contains(number));
         (self.find(name).or(numbered.map(|number: usize| number - 1)))
             .ok_or_else(|| Error::input(format!("`{key}`: {}", self.absence(name))))
+    }
+
+    /// The same for a key that need not be set.
+    pub fn asked(&self, key: &str, name: &Option<String>) -> Result<Option<usize>> {
+        name.as_ref().map(|name| self.require(key, name)).transpose()
     }
 
     /// Says that there is no such column, and what there is.
@@ -81,18 +86,15 @@ pub(super) struct Roles {
 impl Roles {
     pub fn new(source: &Source, layout: &Layout) -> Result<Self> {
         let names = Names::new(layout);
-        let one = |key, name: &Option<String>| {
-            name.as_ref().map(|name| names.require(key, name)).transpose()
-        };
         let many = |key, all: &[String]| -> Result<BTreeSet<usize>> {
             all.iter().map(|name| names.require(key, name)).collect()
         };
         let mut roles = Self {
             inputs: Vec::new(),
-            target: one("target", &source.target)?.or(layout.target),
-            weight: one("weight", &source.weight)?.or(layout.weight),
-            group: one("group", &source.group)?,
-            fold: one("fold", &source.fold)?,
+            target: names.asked("target", &source.target)?.or(layout.target),
+            weight: names.asked("weight", &source.weight)?.or(layout.weight),
+            group: names.asked("group", &source.group)?,
+            fold: names.asked("fold", &source.fold)?,
             ignored: many("ignore", &source.ignore)?,
             nominal: many("nominal", &source.nominal)?,
         };

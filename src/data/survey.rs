@@ -181,10 +181,7 @@ impl Guesses<'_> {
             }
             if parse != Parse::Word {
                 self.parses.insert(*field, parse);
-                if values()
-                    .fold(Extent::EMPTY, |all, value| all.with(Extent::of(value)))
-                    .is_at_risk()
-                {
+                if Extent::of_all(values()).is_at_risk() {
                     self.wide.insert(*field);
                 }
             }

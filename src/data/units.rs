@@ -40,7 +40,7 @@ fn units_for(origin: f64, size: f64) -> Units {
 
 /// The units for a column. Its median becomes the origin if that keeps more of the digits.
 pub(super) fn choose_units(values: &[f64]) -> Units {
-    let extent = values.iter().fold(Extent::EMPTY, |all, &value| all.with(Extent::of(value)));
+    let extent = Extent::of_all(values.iter().copied());
     if !extent.is_at_risk() {
         return Units::PLAIN;
     }

@@ -74,25 +74,17 @@ impl Generator {
             expected_rows: world.rows,
             ..Layout::default()
         };
-        let step = Chunk::rows_of(world.columns);
-        let mut starts = (0..world.rows).step_by(step);
-        Reader::new(layout, move |_| {
-            let world = world.clone();
-            Ok(starts.next().map(|start| {
-                let rows = start..world.rows.min(start + step);
-                Chunk::new(rows.len(), move |block| {
-                    let mut random = stream(world.seed, "generated rows", start as u64);
-                    let mut cells = vec![0.0; world.columns];
-                    for row in rows.clone() {
-                        let y = world.draw(row, &mut random, &mut cells);
-                        block.begin_row(row as u64 + 1);
-                        block.narrow_matrix(cells.iter().copied());
-                        block.number(world.columns, y);
-                        block.end_row()?;
-                    }
-                    Ok(())
-                })
-            }))
+        Reader::of_ranges(layout, Chunk::rows_of(world.columns), move |rows, block| {
+            let mut random = stream(world.seed, "generated rows", rows.start as u64);
+            let mut cells = vec![0.0; world.columns];
+            for row in rows {
+                let y = world.draw(row, &mut random, &mut cells);
+                block.begin_row(row as u64 + 1);
+                block.narrow_matrix(cells.iter().copied());
+                block.number(world.columns, y);
+                block.end_row()?;
+            }
+            Ok(())
         })
     }
 }

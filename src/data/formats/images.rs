@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Limits};
@@ -29,14 +28,13 @@ struct Entry {
 }
 
 pub(super) fn open(root: &Path, schema: Option<&Schema>) -> Result<Reader<'static>> {
-    let mut entries = Vec::new();
-    match root.is_dir() {
-        true => list(root, "", 0, &mut entries)?,
-        false => entries.push(Entry { path: root.to_owned(), class: String::new() }),
-    }
-    let others: Vec<Entry> = (entries
-        .extract_if(.., |entry| root.is_dir() && !has_ending(&entry.path, &READ_ENDINGS)))
-    .collect();
+    let (entries, others): (Vec<_>, Vec<_>) = if root.is_dir() {
+        let mut all = Vec::new();
+        list(root, "", 0, &mut all)?;
+        all.into_iter().partition(|entry| has_ending(&entry.path, &READ_ENDINGS))
+    } else {
+        (vec![Entry { path: root.to_owned(), class: String::new() }], Vec::new())
+    };
     if entries.is_empty() {
         return Err(Error::input(
             "it is a folder with no PNG or JPEG images; a table must be one file",
@@ -74,26 +72,16 @@ pub(super) fn open(root: &Path, schema: Option<&Schema>) -> Result<Reader<'stati
         notices,
         ..Layout::default()
     };
-    let entries = Arc::new(entries);
-    let step = Chunk::rows_of(columns).min(32);
-    let mut starts = (0..entries.len()).step_by(step);
-    Ok(Reader::new(layout, move |_| {
-        let entries = entries.clone();
-        Ok(starts.next().map(|start| {
-            let rows = start..entries.len().min(start + step);
-            Chunk::new(rows.len(), move |block| {
-                for row in rows.clone() {
-                    let Entry { path, class } = &entries[row];
-                    let pixels =
-                        pixels(path, shape).map_err(|cause| Error::reading(path, cause))?;
-                    block.begin_row(row as u64 + 1);
-                    block.narrow_matrix(pixels.iter().copied());
-                    block.text(columns, class);
-                    block.end_row()?;
-                }
-                Ok(())
-            })
-        }))
+    Ok(Reader::of_ranges(layout, Chunk::rows_of(columns).min(32), move |rows, block| {
+        for row in rows {
+            let Entry { path, class } = &entries[row];
+            let pixels = pixels(path, shape).map_err(|cause| Error::reading(path, cause))?;
+            block.begin_row(row as u64 + 1);
+            block.narrow_matrix(pixels.iter().copied());
+            block.text(columns, class);
+            block.end_row()?;
+        }
+        Ok(())
     }))
 }
 

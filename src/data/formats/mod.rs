@@ -106,12 +106,13 @@ fn open_file(
         _ => None,
     };
     let format = source.format.or(by_magic).or(named);
-    let refuse_key = |key: &str, is_set: bool, formats: &str| match is_set {
-        true => Err(Error::input(format!("`{key}`: it applies only to {formats}"))),
-        false => Ok(()),
+    let refuse_labels = || match source.labels {
+        Some(_) => Err(Error::input("`labels`: it applies only to IDX and NPY files")),
+        None => Ok(()),
     };
-    let is_array = matches!(format, None | Some(Format::Npy | Format::Idx));
-    refuse_key("labels", source.labels.is_some() && !is_array, "IDX and NPY files")?;
+    if !matches!(format, None | Some(Format::Npy | Format::Idx)) {
+        refuse_labels()?;
+    }
     let mut stream = match format {
         Some(Format::Parquet) => return parquet::open(input.seekable()?),
         Some(Format::Npz) => return npy::open_archive(input.seekable()?, source),
@@ -122,7 +123,7 @@ fn open_file(
     if let Some(x) = open_array(&mut stream, format)? {
         return array::open_with_labels(x, source.labels.as_deref());
     }
-    refuse_key("labels", source.labels.is_some(), "IDX and NPY files")?;
+    refuse_labels()?;
     if let (None, Some(what)) = (source.format, foreign_format(stream.peek(64)?)) {
         return Err(Error::input(format!("it is {what}; save it as CSV, Parquet or xlsx")));
     }

@@ -27,6 +27,10 @@ impl Extent {
         Self { min: value, max: value, loss: (value - f64::from(value as f32)).abs() }
     }
 
+    pub fn of_all(values: impl Iterator<Item = f64>) -> Self {
+        values.map(Self::of).fold(Self::EMPTY, Self::with)
+    }
+
     /// Ignores NaN.
     #[must_use]
     pub fn with(self, other: Self) -> Self {

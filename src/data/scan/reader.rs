@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Block, Plan, Remark};
 use crate::base::Result;
@@ -181,6 +183,20 @@ impl<'a> Reader<'a> {
         next: impl FnMut(&Plan) -> Result<Option<Chunk>> + Send + 'a,
     ) -> Self {
         Self { layout, most_bytes: None, next: Box::new(next), peeked: None }
+    }
+
+    /// Exactly the layout's expected rows, which `decode` can give in any order, `step` at a time.
+    pub fn of_ranges(
+        layout: Layout,
+        step: usize,
+        decode: impl Fn(Range<usize>, &mut Block) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let (count, decode) = (layout.expected_rows, Arc::new(decode));
+        let mut chunks = (0..count).step_by(step).map(move |start| {
+            let (rows, decode) = (start..count.min(start + step), decode.clone());
+            Chunk::new(rows.len(), move |block| decode(rows.clone(), block))
+        });
+        Self::new(layout, move |_| Ok(chunks.next()))
     }
 
     pub fn next_chunk(&mut self, plan: &Plan) -> Result<Option<Chunk>> {

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::roles::Names;
-use super::scan::Layout;
-use super::spelling::listed;
-use super::{ImageShape, Schema};
 use crate::base::{Error, Result, counted};
+use crate::data::roles::Names;
+use crate::data::scan::Layout;
+use crate::data::spelling::listed;
+use crate::data::{ImageShape, Schema};
 
 /// The field for each of a schema's columns, and for its target if the file has it.
 pub(super) struct Match {
