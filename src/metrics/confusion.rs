@@ -17,7 +17,8 @@ struct Tally {
 pub(super) struct Confusion {
     classes: Vec<Tally>,
     total: f64,
-    positive: Option<usize>,
+    /// Set when there are two classes.
+    pub positive: Option<usize>,
 }
 
 impl Confusion {

@@ -27,18 +27,14 @@ impl Truth {
                 regression::slopes(metric, &truth[rows.clone()], &values[rows], weights)
             }
             (
-                Target::Classes { labels, count },
+                Target::Classes { labels, .. },
                 Prediction::Classes { labels: said, probabilities },
             ) => {
                 let (truth, said) = (&labels[rows.clone()], &said[rows.clone()]);
-                let positive = (*count == 2).then_some(self.positive as usize);
-                let confusion = Confusion::new(truth, said, weights, *count, positive);
+                let confusion = self.confusion(said, rows.clone());
                 match probabilities.as_ref().filter(|_| metric.needs_probabilities()) {
-                    Some(all) => {
-                        let probabilities = all.slice(s![rows, ..]);
-                        let present = confusion.true_classes().collect();
-                        Soft { truth, probabilities, weights, positive, present }.slopes(metric)
-                    }
+                    Some(all) => Soft::new(truth, all.slice(s![rows, ..]), weights, &confusion)
+                        .slopes(metric),
                     None => slopes_by_cell(metric, &confusion, truth, said, weights),
                 }
             }

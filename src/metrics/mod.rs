@@ -145,6 +145,13 @@ impl Truth {
         Weights(self.weights.as_ref().map(|weights| &weights[rows]))
     }
 
+    /// How the classes that were `said` for `rows` compare with the true ones.
+    fn confusion(&self, said: &[u32], rows: Range<usize>) -> Confusion {
+        let Target::Classes { labels, count } = &self.y else { panic!("numbers have no classes") };
+        let positive = (*count == 2).then_some(self.positive as usize);
+        Confusion::new(&labels[rows.clone()], said, self.weights_of(rows), *count, positive)
+    }
+
     /// Whether `metric` has a value on `rows`, which no prediction can change.
     pub fn defines(&self, metric: Metric, rows: Range<usize>) -> bool {
         let weights = self.weights_of(rows.clone());
@@ -154,10 +161,8 @@ impl Truth {
                     regression::score(metric, &values[rows.clone()], &values[rows], weights)
                         .is_some()
                 }
-                Target::Classes { labels, count } => {
-                    let (truth, positive) =
-                        (&labels[rows], (*count == 2).then_some(self.positive as usize));
-                    let confusion = Confusion::new(truth, truth, weights, *count, positive);
+                Target::Classes { labels, .. } => {
+                    let confusion = self.confusion(&labels[rows.clone()], rows);
                     match metric {
                         Metric::LogLoss | Metric::Brier => true,
                         Metric::Auc | Metric::AveragePrecision => {
@@ -188,22 +193,15 @@ impl Truth {
                 let (truth, values) = (&truth[rows.clone()], &values[rows]);
                 metrics.iter().map(|&m| regression::score(m, truth, values, weights)).collect()
             }
-            (
-                Target::Classes { labels, count },
-                Prediction::Classes { labels: said, probabilities },
-            ) => {
-                let truth = &labels[rows.clone()];
-                let positive = (*count == 2).then_some(self.positive as usize);
-                let confusion =
-                    Confusion::new(truth, &said[rows.clone()], weights, *count, positive);
+            (Target::Classes { labels, .. }, Prediction::Classes { labels: said, .. }) => {
+                let confusion = self.confusion(&said[rows.clone()], rows.clone());
                 let scored = |&metric: &Metric| {
                     if !metric.needs_probabilities() {
                         return confusion.score(metric);
                     }
-                    let all = probabilities.as_ref().expect("probabilities were asked for");
-                    let probabilities = all.slice(s![rows.clone(), ..]);
-                    let present = confusion.true_classes().collect();
-                    Soft { truth, probabilities, weights, positive, present }.score(metric)
+                    let probabilities = prediction.soft().slice_move(s![rows.clone(), ..]);
+                    Soft::new(&labels[rows.clone()], probabilities, weights, &confusion)
+                        .score(metric)
                 };
                 metrics.iter().map(scored).collect()
             }
@@ -249,7 +247,18 @@ struct Soft<'a> {
     present: Vec<usize>,
 }
 
-impl Soft<'_> {
+impl<'a> Soft<'a> {
+    /// `confusion` is that of the same rows.
+    fn new(
+        truth: &'a [u32],
+        probabilities: ArrayView2<'a, f64>,
+        weights: Weights<'a>,
+        confusion: &Confusion,
+    ) -> Self {
+        let (positive, present) = (confusion.positive, confusion.true_classes().collect());
+        Self { truth, probabilities, weights, positive, present }
+    }
+
     fn score(&self, metric: Metric) -> Option<f64> {
         match metric {
             Metric::LogLoss | Metric::Brier => Some(self.weights.mean(self.losses(metric))),

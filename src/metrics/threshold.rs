@@ -2,7 +2,6 @@
 
 use ndarray::{ArrayView1, ArrayView2};
 
-use super::confusion::Confusion;
 use super::{Metric, Truth};
 use crate::base::{Prediction, Target};
 
@@ -30,14 +29,13 @@ impl Threshold {
     pub fn best(metric: Metric, truth: &Truth, probabilities: ArrayView2<'_, f64>) -> Self {
         let (class, rows) = (truth.positive as usize, truth.y.rows());
         let mut best = (f64::NEG_INFINITY, 0.5);
-        let Target::Classes { labels, count } = &truth.y else {
+        let Target::Classes { labels, .. } = &truth.y else {
             return Self { class, probability: best.1 };
         };
         let (own, weights) = (probabilities.column(class), truth.weights_of(0..rows));
         let rivals: Vec<u32> =
             probabilities.rows().into_iter().map(|it| rival(it, class)).collect();
-        let mut confusion =
-            Confusion::new(labels, &rivals, weights, *count, (*count == 2).then_some(class));
+        let mut confusion = truth.confusion(&rivals, 0..rows);
         let mut order: Vec<usize> = (0..rows).collect();
         order.sort_by(|&a, &b| own[b].total_cmp(&own[a]));
         let mut above = 1.0;
