@@ -67,13 +67,13 @@ pub struct Kernel {
 pub struct Gpu {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
-    pub(super) memory: u64,
     pub(super) counters: Mutex<Counters>,
     pub(super) resident: Mutex<Resident>,
     pub(super) remembered: Mutex<HashMap<String, serde_json::Value>>,
     /// Set while kernels are being timed.
     pub(super) profile: Mutex<Option<Vec<KernelTime>>>,
     id: u64,
+    memory: u64,
     adapter: Adapter,
     kernels: Mutex<HashMap<String, Kernel>>,
     /// The first thing that went wrong. No result is trusted after it.
@@ -186,7 +186,8 @@ impl Gpu {
         let source = wgpu::ShaderSource::Wgsl(source().into());
         let descriptor = wgpu::ShaderModuleDescriptor { label: Some(name), source };
         // SAFETY: only the crate's own kernels come here. Their loops end, they divide by no zero,
-        // and their callers pad buffers so that each index is in range. Checks would cost a third of their speed.
+        // and their callers pad buffers so that each index is in range. Checks would cost a third
+        // of their speed.
         let module = unsafe {
             self.device
                 .create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked())

@@ -186,14 +186,15 @@ impl Device {
     }
 
     /// Runs an op's GPU body, unless the op should run on the CPU, which `None` tells it to do.
-    /// The body may decline in the same way. `cpu_seconds` is the op's guess at its CPU time.
+    /// The body may decline in the same way. `saving` is the op's guess at the CPU seconds that a
+    /// GPU would save.
     pub(crate) fn offload<T>(
         &self,
-        cpu_seconds: f64,
+        saving: f64,
         body: impl FnOnce(&Gpu) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         self.stop.check()?;
-        let Some(gpu) = self.gpu_for(cpu_seconds) else { return Ok(None) };
+        let Some(gpu) = self.gpu_for(saving) else { return Ok(None) };
         let outcome = gpu.guarded(|| body(gpu));
         match outcome {
             Ok(Some(_)) => std::iter::successors(Some(&self.job), |job| job.parent.as_ref())

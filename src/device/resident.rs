@@ -17,7 +17,7 @@ impl Gpu {
 
     /// Whether all of a table's chunks can stay at once.
     pub fn can_hold(&self, table: &Table) -> bool {
-        (table.rows() * table.columns() * size_of::<f32>()) as u64 <= self.memory / 2
+        table.rows() * table.columns() * size_of::<f32>() <= self.resident_bytes()
     }
 
     /// One chunk of a table as dense rows. Chunks stay until they fill half of the memory bound, so
@@ -31,7 +31,8 @@ impl Gpu {
             .and_then(|index| resident.remove(index));
         let buffer = kept.map_or_else(|| self.upload_chunk(table, chunk), |(_, buffer)| buffer);
         resident.push_back((key, buffer.clone()));
-        while resident.iter().map(|(_, buffer)| buffer.raw.size()).sum::<u64>() > self.memory / 2 {
+        let most = self.resident_bytes() as u64;
+        while resident.iter().map(|(_, buffer)| buffer.raw.size()).sum::<u64>() > most {
             resident.pop_front();
         }
         buffer
