@@ -4,6 +4,8 @@
 //! and `h`. Their sums are kept net of the directions that the model already has. A direction never
 //! changes, so each is taken out once, by a histogram and a sweep from the last knot down.
 
+use std::ops::{AddAssign, SubAssign};
+
 use fearless_simd::dispatch;
 
 use super::Variable;
@@ -56,6 +58,24 @@ pub struct Totals {
     pub rows: usize,
 }
 
+impl AddAssign for Totals {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.square += other.square;
+        self.pull += other.pull;
+        self.rows += other.rows;
+    }
+}
+
+impl SubAssign for Totals {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        self.square -= other.square;
+        self.pull -= other.pull;
+        self.rows -= other.rows;
+    }
+}
+
 impl Knots {
     /// `parent` and `y` are times the root of each row's weight. A knot needs `end_span` of the
     /// parent's rows on either side.
@@ -73,42 +93,23 @@ impl Knots {
             let (square, pull, rows) =
                 (own * own, own * y[placed.row as usize], usize::from(own != 0.0));
             let (totals, sums) = &mut bins[placed.bin as usize];
-            *totals = Totals {
-                square: totals.square + square,
-                pull: totals.pull + pull,
-                rows: totals.rows + rows,
-            };
+            *totals += Totals { square, pull, rows };
             *sums =
                 [sums[0] + square * past, sums[1] + square * past * past, sums[2] + pull * past];
         }
-        for (totals, _) in &bins {
-            rest = Totals {
-                square: rest.square - totals.square,
-                pull: rest.pull - totals.pull,
-                rows: rest.rows - totals.rows,
-            };
-        }
+        bins.iter().for_each(|&(totals, _)| rest -= totals);
         if rest.rows > 0 {
-            let totals = &mut bins[variable.usual].0;
-            *totals = Totals {
-                square: totals.square + rest.square,
-                pull: totals.pull + rest.pull,
-                rows: totals.rows + rest.rows,
-            };
+            bins[variable.usual].0 += rest;
         }
 
         let mut knots = vec![Knot::default(); bins.len()];
         let (mut above, mut first, mut second, mut pull) = (Totals::default(), 0.0, 0.0, 0.0);
         for (bin, (totals, sums)) in bins.into_iter().enumerate().rev() {
-            let (width, beyond) = (variable.width(bin), above.rows);
+            let width = variable.width(bin);
             second += width * (2.0 * first + width * above.square) + sums[1];
             first += width * above.square + sums[0];
             pull += width * above.pull + sums[2];
-            above = Totals {
-                square: above.square + totals.square,
-                pull: above.pull + totals.pull,
-                rows: beyond + totals.rows,
-            };
+            above += totals;
             let from_first = f64::from(variable.knots[bin]) - f64::from(variable.knots[0]);
             let is_inside =
                 bin == 0 || (above.rows > end_span && all.rows - above.rows >= end_span);

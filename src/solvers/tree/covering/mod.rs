@@ -117,8 +117,7 @@ impl RuleSet<'_> {
                 (own + 1.0) / (own + others + 2.0)
             });
             let covering = self.covering(rule);
-            let [others, own] =
-                weigh(covering.1.iter().filter(|it| self.covers[it.row as usize] == 0));
+            let [others, own] = self.weigh_uncovered(&covering.1);
             if covering.0.is_empty() || own <= others {
                 return Ok(());
             }
@@ -169,12 +168,15 @@ impl RuleSet<'_> {
     fn reduce(&mut self) {
         for place in (0..self.rules.len()).rev() {
             let (with, covering) = (self.bits(), self.remove(place));
-            let [others, own] =
-                weigh(covering.1.iter().filter(|it| self.covers[it.row as usize] == 0));
+            let [others, own] = self.weigh_uncovered(&covering.1);
             if self.bits() > with && own > others {
                 self.insert(place, covering);
             }
         }
+    }
+
+    fn weigh_uncovered(&self, samples: &[Sample]) -> Split {
+        weigh(samples.iter().filter(|it| self.covers[it.row as usize] == 0))
     }
 
     fn uncovered(&self) -> Vec<Sample> {

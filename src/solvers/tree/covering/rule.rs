@@ -30,15 +30,11 @@ pub fn weigh<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Split {
 }
 
 impl Range {
-    /// Moves the samples that meet it to the front, in order, and counts them.
-    pub fn narrow(
-        self,
-        rows: &RankedRows,
-        samples: &mut [Sample],
-        spare: &mut Vec<Sample>,
-    ) -> usize {
-        rows.columns
-            .partition(self.slot, samples, spare, |code| (self.low..=self.high).contains(&code))
+    /// Keeps the samples that meet it, in order.
+    fn narrow(self, rows: &RankedRows, samples: &mut Vec<Sample>, spare: &mut Vec<Sample>) {
+        let meets = |code| (self.low..=self.high).contains(&code);
+        let kept = rows.columns.partition(self.slot, samples, spare, meets);
+        samples.truncate(kept);
     }
 
     /// The same as a test of stored cells, and the side of it that meets it.
@@ -83,8 +79,7 @@ pub fn grow(
             .map(|it| it.1)
             .reduce(|best, next| if next.1 > best.1 { next } else { best });
         let Some((range, _)) = best else { return };
-        let kept = range.narrow(rows, &mut samples, &mut spare);
-        samples.truncate(kept);
+        range.narrow(rows, &mut samples, &mut spare);
         rule.push(range);
     }
 }
@@ -133,7 +128,8 @@ fn best_range(
     best.map(|range| (range, best_gain))
 }
 
-/// Cuts `rule` back to the shortest start whose cover of `samples` has the greatest `worth`.
+/// Cuts `rule` back to the shortest start whose cover of `samples` has the greatest `worth`. It
+/// stays whole if no start is worth more than all the samples are.
 pub fn prune(
     rule: &mut Vec<Range>,
     rows: &RankedRows,
@@ -142,8 +138,7 @@ pub fn prune(
 ) {
     let (mut best, mut spare) = ((worth(weigh(&samples)), rule.len()), Vec::new());
     for (place, range) in rule.iter().enumerate() {
-        let kept = range.narrow(rows, &mut samples, &mut spare);
-        samples.truncate(kept);
+        range.narrow(rows, &mut samples, &mut spare);
         let own = worth(weigh(&samples));
         if own > best.0 {
             best = (own, place + 1);
@@ -156,8 +151,7 @@ pub fn prune(
 pub fn covered(rule: &[Range], rows: &RankedRows, mut samples: Vec<Sample>) -> Vec<Sample> {
     let mut spare = Vec::new();
     for range in rule {
-        let kept = range.narrow(rows, &mut samples, &mut spare);
-        samples.truncate(kept);
+        range.narrow(rows, &mut samples, &mut spare);
     }
     samples
 }

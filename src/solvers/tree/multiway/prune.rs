@@ -10,7 +10,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::LEAST_SHARE;
 use crate::base::View;
-use crate::solvers::tree::{Answer, DecisionTree, Node, Sample};
+use crate::solvers::tree::{DecisionTree, Node, Sample};
 
 /// The simpler tree wins unless it is expected to make this many errors more.
 const MARGIN: f64 = 0.1;
@@ -28,8 +28,8 @@ pub fn prune(
     let mut is_futile = vec![false; tree.nodes.len()];
     for (number, node) in tree.nodes.iter().enumerate().rev() {
         let below: f64 = errors[node.children()].iter().sum();
-        errors[number] = if node.test.is_some() { below } else { wrong(node) };
-        is_futile[number] = errors[number] >= wrong(node) - 1e-3;
+        errors[number] = if node.test.is_some() { below } else { node.wrong_weight() };
+        is_futile[number] = errors[number] >= node.wrong_weight() - 1e-3;
     }
     let estimate = confidence.map(Estimate::new);
     for number in (0..tree.nodes.len()).rev() {
@@ -52,10 +52,6 @@ pub fn prune(
             rows[number].append(&mut others);
         }
     }
-}
-
-fn wrong(node: &Node) -> f64 {
-    (node.weight - node.answer.majority().map_or(0.0, |(_, weight)| weight)).max(0.0)
 }
 
 struct Pruner<'a> {
@@ -110,14 +106,7 @@ impl Pruner<'_> {
                 |number, share| {
                     let node =
                         changed.entry(number).or_insert_with(|| self.tree.nodes[number].clone());
-                    let weight = share * sample.weight;
-                    node.weight += weight;
-                    if let Answer::Classes(classes) = &mut node.answer {
-                        match classes.binary_search_by_key(&sample.class, |class| class.0) {
-                            Ok(place) => classes[place].1 += weight,
-                            Err(place) => classes.insert(place, (sample.class, weight)),
-                        }
-                    }
+                    node.add_row(sample.class, share * sample.weight);
                 },
             );
         }
@@ -137,7 +126,7 @@ impl Estimate {
     }
 
     fn of(&self, leaf: &Node) -> f64 {
-        self.upper(leaf.weight, wrong(leaf))
+        self.upper(leaf.weight, leaf.wrong_weight())
     }
 
     /// Exact for no errors, Wilson's bound with a continuity correction from one, and linear between.

@@ -60,7 +60,7 @@ impl StreamTree {
         let number = self.tree.leaf(row);
         let node = &mut self.tree.nodes[number];
         let commonest = node.answer.majority().map(|it| it.0);
-        count(node, class, weight);
+        node.add_row(class, weight);
         let Some(leaf) = &mut self.leaves[number] else { return };
         if leaf.rows > 0
             && (leaf.rows < FIRST_TRIALS || leaf.rows.is_multiple_of(TRIAL_PERIOD))
@@ -111,9 +111,8 @@ impl StreamTree {
         let factor = own.weight / total;
         for (child, weights) in own.children().zip(children) {
             let classes = (0..).zip(weights).filter(|it| it.1 > 0.0);
-            classes.for_each(|(class, weight)| {
-                count(&mut self.tree.nodes[child], class, factor * weight)
-            });
+            classes
+                .for_each(|(class, weight)| self.tree.nodes[child].add_row(class, factor * weight));
         }
         self.leaves[number] = None;
         self.leaves.resize(self.tree.nodes.len(), Some(Leaf::default()));
@@ -121,9 +120,8 @@ impl StreamTree {
 
     /// Drops the sums of the leaves that have least to gain. They go on counting classes.
     fn retire_leaves(&mut self) {
-        let wrong = |node: &Node| node.weight - node.answer.majority().map_or(0.0, |it| it.1);
         let growing = self.leaves.iter_mut().zip(&self.tree.nodes).filter(|it| it.0.is_some());
-        let mut growing: Vec<_> = growing.map(|(leaf, node)| (wrong(node), leaf)).collect();
+        let mut growing: Vec<_> = growing.map(|(leaf, node)| (node.wrong_weight(), leaf)).collect();
         growing.sort_by(|a, b| a.0.total_cmp(&b.0));
         growing.pop();
         for (_, leaf) in growing {
@@ -163,19 +161,9 @@ impl StreamTree {
             }
             for child in node.children() {
                 let Answer::Classes(classes) = &below[child - number - 1].answer else { continue };
-                classes.iter().for_each(|&(class, weight)| count(node, class, weight));
+                classes.iter().for_each(|&(class, weight)| node.add_row(class, weight));
             }
         }
         (tree, before)
-    }
-}
-
-fn count(node: &mut Node, class: u32, weight: f64) {
-    node.weight += weight;
-    if let Answer::Classes(classes) = &mut node.answer {
-        match classes.binary_search_by_key(&class, |it| it.0) {
-            Ok(place) => classes[place].1 += weight,
-            Err(place) => classes.insert(place, (class, weight)),
-        }
     }
 }
