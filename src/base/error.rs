@@ -53,7 +53,7 @@ impl Error {
     }
 
     /// A file of ours could not be written.
-    pub fn writing(path: &Path, cause: impl fmt::Display) -> Self {
+    pub(crate) fn writing(path: &Path, cause: impl fmt::Display) -> Self {
         Self::failed(format!("cannot write {}: {cause}", path.display()))
     }
 

@@ -75,7 +75,7 @@ impl Target {
 
     /// These outcomes and then `more`, which may have further classes.
     #[must_use]
-    pub fn joined(&self, more: &Self) -> Self {
+    pub(crate) fn joined(&self, more: &Self) -> Self {
         match (self, more) {
             (Self::Classes { labels: own, .. }, Self::Classes { labels, count }) => {
                 Self::Classes { labels: [&own[..], labels].concat().into(), count: *count }
@@ -174,7 +174,7 @@ impl Prediction {
     }
 
     /// The first row that holds NaN or an infinity.
-    pub fn first_not_finite(&self) -> Option<usize> {
+    pub(crate) fn first_not_finite(&self) -> Option<usize> {
         match self {
             Self::Classes { probabilities, .. } => {
                 let all = probabilities.as_ref()?;

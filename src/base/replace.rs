@@ -10,7 +10,7 @@ use super::{Error, Result};
 ///
 /// A link is followed and the old file's permissions are kept. A device or a pipe is written to
 /// directly, as it cannot be replaced.
-pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+pub(crate) fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let failed = |cause: io::Error| Error::writing(path, cause);
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -33,7 +33,7 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> 
 /// that each of two who read and replace it builds on the other's work.
 ///
 /// It gives `None` where there are no advisory locks: on Windows, and on some network file systems.
-pub fn hold_file(path: &Path) -> Option<File> {
+pub(crate) fn hold_file(path: &Path) -> Option<File> {
     #[cfg(unix)]
     while path.is_file() {
         use std::os::unix::fs::MetadataExt;

@@ -86,7 +86,7 @@ impl Folds {
     }
 
     /// How many rows a fold trains on, with a bootstrap sample's copies counted once.
-    pub fn different_training_rows(&self, fold: usize) -> usize {
+    pub(crate) fn different_training_rows(&self, fold: usize) -> usize {
         match &self.training {
             Training::Others => self.rows - self.tests[fold].len(),
             Training::Earlier => self.tests[fold][0] as usize,
@@ -261,7 +261,7 @@ impl Population<'_> {
 
 /// The groups of the ascending `rows`. Copies of a row, which a bootstrap sample has, must stay
 /// together too, so where there are no `groups` they form one.
-pub fn groups_among(groups: Option<&[u32]>, rows: &[u32]) -> Option<Arc<[u32]>> {
+pub(crate) fn groups_among(groups: Option<&[u32]>, rows: &[u32]) -> Option<Arc<[u32]>> {
     let has_copies = || rows.windows(2).any(|pair| pair[0] == pair[1]);
     groups.map(|all| picked(all, rows)).or_else(|| has_copies().then(|| rows.into()))
 }

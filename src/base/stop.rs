@@ -40,7 +40,7 @@ impl Stop {
     }
 
     /// Lets its time limit run afresh from now.
-    pub fn renew(&self) {
+    pub(crate) fn renew(&self) {
         if let Some(timer) = &self.0.timer {
             timer.renewed.store(timer.made.elapsed().as_micros() as u64, Ordering::Relaxed);
         }

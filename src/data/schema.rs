@@ -38,19 +38,19 @@ impl Schema {
     }
 
     /// The same target, from `columns` that were picked or made from its own.
-    pub fn derived(self: &Arc<Self>, columns: Vec<Column>) -> Arc<Self> {
+    pub(crate) fn derived(self: &Arc<Self>, columns: Vec<Column>) -> Arc<Self> {
         let reading = Reading { derived_from: Some(self.clone()), ..Reading::default() };
         let (target, outcome) = (self.target.clone(), self.outcome.clone());
         Arc::new(Self { columns, image: None, target, outcome, reading })
     }
 
     /// Whether its columns were picked or made from another schema's.
-    pub fn is_derived(&self) -> bool {
+    pub(crate) fn is_derived(&self) -> bool {
         self.reading.derived_from.is_some()
     }
 
     /// The names of its columns, and of those that it was derived from.
-    pub fn known_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn known_names(&self) -> impl Iterator<Item = &str> {
         let lineage = std::iter::successors(Some(self), |it| it.reading.derived_from.as_deref());
         lineage.flat_map(|schema| &schema.columns).map(|column| column.name.as_str())
     }

@@ -8,7 +8,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The bytes that were free when this was first asked, on the machine, in the process's cgroup and
 /// in its Slurm job.
-pub fn free_memory() -> u64 {
+pub(crate) fn free_memory() -> u64 {
     static FREE: LazyLock<u64> = LazyLock::new(|| {
         let per_cpu = || Some(slurm("SLURM_MEM_PER_CPU")? * slurm("SLURM_CPUS_ON_NODE")?);
         let in_job = slurm("SLURM_MEM_PER_NODE").or_else(per_cpu).map(|mebibytes| mebibytes << 20);
@@ -27,7 +27,7 @@ pub fn free_memory() -> u64 {
 }
 
 /// The cores of this process's Slurm job, if it is in one.
-pub fn granted_cores() -> Option<usize> {
+pub(crate) fn granted_cores() -> Option<usize> {
     slurm("SLURM_CPUS_PER_TASK").or_else(|| slurm("SLURM_CPUS_ON_NODE")).map(|it| it as usize)
 }
 

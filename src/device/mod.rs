@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, ErrorKind, Result, Stop, lock};
 pub use adapters::{Adapter, adapters};
-pub use allowance::{free_memory, granted_cores};
+pub(crate) use allowance::{free_memory, granted_cores};
 pub use choice::Choice;
 pub use commands::KernelTime;
 pub(crate) use commands::{Bound, Commands, Cost, Launch};
@@ -120,7 +120,7 @@ impl Device {
     /// The same device for a group of so many like `fits`. Under `auto` they pay for starting the GPU
     /// together, and all of them choose alike.
     #[must_use]
-    pub fn for_group(&self, fits: usize) -> Self {
+    pub(crate) fn for_group(&self, fits: usize) -> Self {
         Self {
             group: Some(Group { fits, finds_gpu_running: self.running_gpu().is_some() }),
             ..self.clone()
@@ -128,7 +128,7 @@ impl Device {
     }
 
     /// Whether ops that would take the CPU so many `seconds` are likely to run on a GPU.
-    pub fn expects_gpu(&self, seconds: f64) -> bool {
+    pub(crate) fn expects_gpu(&self, seconds: f64) -> bool {
         if self.shared.automatic {
             self.is_worthwhile(seconds)
         } else {
@@ -138,7 +138,7 @@ impl Device {
 
     /// The same device with a record of its own, so that [`Device::used`] speaks of one job.
     #[must_use]
-    pub fn for_job(&self) -> Self {
+    pub(crate) fn for_job(&self) -> Self {
         let job = Job { used_gpu: AtomicBool::new(false), parent: Some(self.job.clone()) };
         Self { job: Arc::new(job), ..self.clone() }
     }
