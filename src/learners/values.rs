@@ -45,6 +45,12 @@ pub(super) fn require_amount(key: &'static str, amount: f64) -> Result<(), BadSe
     require(key, amount, "finite and not negative", (0.0..f64::INFINITY).contains(&amount))
 }
 
+/// The first of some `(key, is_idle, when)` that is idle, as a setting that has no effect `when`.
+pub(super) fn first_idle(cases: &[(&'static str, bool, &str)]) -> Option<BadSetting> {
+    let &(key, _, when) = cases.iter().find(|case| case.1)?;
+    Some(BadSetting { key, message: format!("`{key}` has no effect {when}") })
+}
+
 /// `value`, if it is a number.
 pub(crate) fn number(value: &Value) -> Option<f64> {
     value.as_float().or(value.as_integer().map(|whole| whole as f64))

@@ -22,6 +22,7 @@ use prototypes::Sieve;
 pub use settings::{Count, Knn, MetricName, Prototypes, Weighting};
 use vote::Rule;
 
+use super::values::{first_idle, require};
 use super::{
     BadSetting, Context, Cost, Examples, Fitted, Fold, Learner, Loading, Model, Outputs, Precedent,
     Seconds, Section, Sink, Size, Updated, Updating,
@@ -78,24 +79,16 @@ impl Learner for Knn {
     }
 
     fn validate(&self) -> Result<(), BadSetting> {
-        match self.p {
-            Some(p) if p.is_nan() || p < 1.0 => {
-                Err(BadSetting { key: "p", message: format!("`p` must be at least 1, but is {p}") })
-            }
-            _ => Ok(()),
-        }
+        self.p.map_or(Ok(()), |p| require("p", p, "at least 1", p >= 1.0))
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        if self.k == Count::All && self.prototypes != Prototypes::All {
-            let message =
-                "`prototypes` has no effect with k = \"all\", which needs every row".into();
-            return Some(BadSetting { key: "prototypes", message });
-        }
-        (self.p.is_some() && self.metric != MetricName::Minkowski).then(|| BadSetting {
-            key: "p",
-            message: "`p` has no effect unless metric = \"minkowski\"".into(),
-        })
+        let needs_all = self.k == Count::All && self.prototypes != Prototypes::All;
+        let has_no_power = self.p.is_some() && self.metric != MetricName::Minkowski;
+        first_idle(&[
+            ("prototypes", needs_all, "with k = \"all\", which needs every row"),
+            ("p", has_no_power, "unless metric = \"minkowski\""),
+        ])
     }
 
     fn cost(&self, size: Size) -> Cost {

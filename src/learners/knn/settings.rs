@@ -1,14 +1,13 @@
 //! The settings of k-nearest neighbours.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::num::NonZeroUsize;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{self, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::base::{Error, Result};
+use crate::learners::values::read_value;
 use crate::ops::Metric;
 
 /// k-nearest neighbours: the nearest training rows vote on the class, or average their targets.
@@ -119,32 +118,12 @@ impl Serialize for Count {
 
 impl<'de> Deserialize<'de> for Count {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(CountVisitor)
-    }
-}
-
-struct CountVisitor;
-
-impl Visitor<'_> for CountVisitor {
-    type Value = Count;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a whole number from 1 up, or \"all\"")
-    }
-
-    fn visit_i64<E: de::Error>(self, k: i64) -> Result<Count, E> {
-        let count = usize::try_from(k).ok().and_then(NonZeroUsize::new);
-        count.map(Count::Nearest).ok_or_else(|| E::invalid_value(Unexpected::Signed(k), &self))
-    }
-
-    fn visit_u64<E: de::Error>(self, k: u64) -> Result<Count, E> {
-        self.visit_i64(k.try_into().unwrap_or(i64::MAX))
-    }
-
-    fn visit_str<E: de::Error>(self, word: &str) -> Result<Count, E> {
-        (word == "all")
-            .then_some(Count::All)
-            .ok_or_else(|| E::invalid_value(Unexpected::Str(word), &self))
+        read_value(deserializer, "a whole number from 1, or \"all\"", |value| {
+            match value.as_str() {
+                Some("all") => Some(Self::All),
+                _ => NonZeroUsize::new(value.as_integer()?.try_into().ok()?).map(Self::Nearest),
+            }
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
 use crate::base::{Archive, Features, Result, Target, Task};
-use crate::learners::values::require;
+use crate::learners::values::{first_idle, require};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
 };
@@ -53,10 +53,8 @@ impl Learner for Logistic {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        (self.c.is_infinite() && self.l1_ratio > 0.0).then(|| BadSetting {
-            key: "l1_ratio",
-            message: "`l1_ratio` has no effect with c = inf, which means no penalty".into(),
-        })
+        let is_idle = self.c.is_infinite() && self.l1_ratio > 0.0;
+        first_idle(&[("l1_ratio", is_idle, "with c = inf, which means no penalty")])
     }
 
     fn cost(&self, size: Size) -> Cost {

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{require, require_learning_rate};
+use super::require_learning_rate;
 use crate::base::Task;
 use crate::learners::BadSetting;
+use crate::learners::values::{first_idle, require, require_amount};
 use crate::ops::network::{Activation, Optimizer, Pooling};
 use crate::solvers::network::Pretrain;
 
@@ -175,9 +176,8 @@ impl Cnn {
         for (key, share) in [("momentum", self.momentum), ("dropout", self.dropout)] {
             require(key, share, "at least 0 and below 1", (0.0..1.0).contains(&(share as f32)))?;
         }
-        for (key, size) in [("l2", self.l2), ("target_loss", self.target_loss.unwrap_or(0.0))] {
-            require(key, size, "finite and not negative", (0.0..f64::INFINITY).contains(&size))?;
-        }
+        require_amount("l2", self.l2)?;
+        require_amount("target_loss", self.target_loss.unwrap_or(0.0))?;
         let is_share = self.validation > 0.0 && self.validation < 1.0;
         require("validation", self.validation, "between 0 and 1", is_share)
     }
@@ -188,7 +188,7 @@ impl Cnn {
         let is_flat = self.hidden.is_empty() && self.conv.is_empty();
         let pretrains = self.pretrain != Pretrain::None;
         let (stopping, layers) = ("with early_stopping = false", "without hidden layers");
-        let cases = [
+        first_idle(&[
             ("validation", never_stops && self.validation != usual.validation, stopping),
             ("patience", never_stops && self.patience != usual.patience, stopping),
             ("dropout", is_flat && self.dropout > 0.0, layers),
@@ -199,8 +199,6 @@ impl Cnn {
                 !pretrains && self.pretrain_epochs != usual.pretrain_epochs,
                 "without `pretrain`",
             ),
-        ];
-        let (key, _, when) = cases.into_iter().find(|case| case.1)?;
-        Some(BadSetting { key, message: format!("`{key}` has no effect {when}") })
+        ])
     }
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learners::BadSetting;
+use crate::learners::values::{first_idle, require, require_amount, require_share};
 
 /// Support vector machine: the widest margin between classes, or a tube around a numeric target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,43 +62,24 @@ impl Default for Svm {
     }
 }
 
-const HIGHEST_DEGREE: u32 = 32;
-
 impl Svm {
     pub(super) fn check(&self) -> Result<(), BadSetting> {
-        let is_positive = |value: f64| value > 0.0 && value.is_finite();
-        let (nu, gamma) = (self.nu.unwrap_or(1.0), self.gamma.unwrap_or(1.0));
-        let rules = [
-            ("c", self.c, is_positive(self.c), "above 0 and finite"),
-            ("nu", nu, nu > 0.0 && nu <= 1.0, "above 0 and at most 1"),
-            ("gamma", gamma, is_positive(gamma), "above 0 and finite"),
-            (
-                "degree",
-                self.degree.into(),
-                (1..=HIGHEST_DEGREE).contains(&self.degree),
-                "from 1 to 32",
-            ),
-            ("coef0", self.coef0, (self.coef0 as f32).is_finite(), "finite"),
-            (
-                "epsilon",
-                self.epsilon,
-                self.epsilon == 0.0 || is_positive(self.epsilon),
-                "finite and not negative",
-            ),
-            ("tol", self.tol, is_positive(self.tol), "above 0 and finite"),
-        ];
-        match rules.into_iter().find(|rule| !rule.2) {
-            Some((key, value, _, rule)) => {
-                Err(BadSetting { key, message: format!("`{key}` must be {rule}, but is {value}") })
-            }
-            None => Ok(()),
-        }
+        let require_positive = |key, value: f64| {
+            require(key, value, "above 0 and finite", value > 0.0 && value.is_finite())
+        };
+        require_positive("c", self.c)?;
+        require_share("nu", self.nu.unwrap_or(1.0))?;
+        require_positive("gamma", self.gamma.unwrap_or(1.0))?;
+        require("degree", self.degree, "from 1 to 32", (1..=32).contains(&self.degree))?;
+        require("coef0", self.coef0, "finite", (self.coef0 as f32).is_finite())?;
+        require_amount("epsilon", self.epsilon)?;
+        require_positive("tol", self.tol)
     }
 
     pub(super) fn idle(&self) -> Option<BadSetting> {
         let default = Self::default();
         let has_offset = matches!(self.kernel, Kernel::Polynomial | Kernel::Sigmoid);
-        let cases = [
+        first_idle(&[
             (
                 "gamma",
                 self.gamma.is_some() && self.kernel == Kernel::Linear,
@@ -118,9 +100,7 @@ impl Svm {
                 self.epsilon != default.epsilon && self.nu.is_some(),
                 "beside `nu`, which replaces it",
             ),
-        ];
-        let (key, _, when) = cases.into_iter().find(|case| case.1)?;
-        Some(BadSetting { key, message: format!("`{key}` has no effect {when}") })
+        ])
     }
 
     /// Whether the model is unchanged by moving the origin.

@@ -11,12 +11,12 @@ use rayon::prelude::*;
 pub use settings::{Algorithm, Criterion, Prune, Tree};
 
 use super::importances::Importances;
-use super::require;
 use super::scores::from_shares;
 use super::sharing::{self, SharedFit};
 use crate::base::{Archive, Error, Prediction, Result, Stop, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
+use crate::learners::values::{require, require_amount};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,
     Sink, Size,
@@ -123,12 +123,7 @@ impl Learner for Tree {
                 "above 0 and at most 0.5 for c45",
                 amount > 0.0 && amount <= 0.5,
             ),
-            _ => require(
-                "prune",
-                amount,
-                "finite and not negative",
-                (0.0..f64::INFINITY).contains(&amount),
-            ),
+            _ => require_amount("prune", amount),
         }
     }
 

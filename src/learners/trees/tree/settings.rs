@@ -5,10 +5,9 @@ use std::num::NonZeroU32;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use toml::Value;
 
 use crate::learners::Limit;
-use crate::learners::values::read_value;
+use crate::learners::values::{number, read_value};
 
 /// A decision tree: a few tests of single columns lead each row to a leaf, which holds its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,11 +95,10 @@ impl Serialize for Prune {
 
 impl<'de> Deserialize<'de> for Prune {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        read_value(deserializer, "a number, \"auto\" or \"none\"", |value| match value {
-            Value::String(word) if word == "auto" => Some(Self::Auto),
-            Value::String(word) if word == "none" => Some(Self::None),
-            Value::Integer(amount) => Some(Self::By(*amount as f64)),
-            other => other.as_float().map(Self::By),
+        read_value(deserializer, "a number, \"auto\" or \"none\"", |value| match value.as_str() {
+            Some("auto") => Some(Self::Auto),
+            Some("none") => Some(Self::None),
+            _ => number(value).map(Self::By),
         })
     }
 }
