@@ -77,7 +77,7 @@ impl Outputs {
     }
 
     /// `prediction` without any probabilities that were not asked for.
-    pub fn only(self, mut prediction: Prediction) -> Prediction {
+    pub(crate) fn only(self, mut prediction: Prediction) -> Prediction {
         if let Prediction::Classes { probabilities, .. } = &mut prediction {
             probabilities.take_if(|_| !self.probabilities);
         }

@@ -33,17 +33,17 @@ impl Size {
 
     /// The same columns, with this `factor` on the rows.
     #[must_use]
-    pub fn scaled(self, factor: f64) -> Self {
+    pub(crate) fn scaled(self, factor: f64) -> Self {
         Self { rows: self.rows * factor, ..self }
     }
 
     /// The cells of all the rows.
-    pub fn all_cells(self) -> f64 {
+    pub(crate) fn all_cells(self) -> f64 {
         self.rows * self.cells
     }
 
     /// How deep a tree of these rows gets, under a `limit`.
-    pub fn depth(self, limit: u32) -> f64 {
+    pub(crate) fn depth(self, limit: u32) -> f64 {
         (self.rows as u64).max(2).ilog2().min(limit).into()
     }
 }
@@ -74,13 +74,13 @@ impl Cost {
 
     /// Of so many such fits in turn, whose models are all kept.
     #[must_use]
-    pub fn times(self, count: f64) -> Self {
+    pub(crate) fn times(self, count: f64) -> Self {
         Self { seconds: count * self.seconds, kept: count * self.kept, ..self }
     }
 
     /// Of this fit and then the `next`.
     #[must_use]
-    pub fn then(self, next: Self) -> Self {
+    pub(crate) fn then(self, next: Self) -> Self {
         Self {
             seconds: self.seconds + next.seconds,
             working: self.working.max(next.working),
@@ -91,7 +91,7 @@ impl Cost {
 
     /// Of this fit, and of one on each of so many inner `folds`.
     #[must_use]
-    pub fn with_folds(self, folds: f64) -> Self {
+    pub(crate) fn with_folds(self, folds: f64) -> Self {
         Self { seconds: folds * self.seconds, working: self.working + self.bytes(), ..self }
     }
 }

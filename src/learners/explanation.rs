@@ -44,7 +44,7 @@ pub enum Cell {
 
 impl Section {
     /// The columns whose `importances` are not zero, from the greatest down, if there are any.
-    pub fn importances(
+    pub(crate) fn importances(
         title: &str,
         measure: &str,
         schema: &Schema,
@@ -53,13 +53,9 @@ impl Section {
         let mut columns: Vec<_> =
             schema.columns.iter().zip(importances).filter(|it| *it.1 != 0.0).collect();
         columns.sort_by(|a, b| b.1.total_cmp(a.1));
-        let rows: Vec<_> = columns
-            .iter()
-            .map(|&(column, &it)| vec![column.name.as_str().into(), it.into()])
-            .collect();
-        let headings = vec!["column".into(), measure.into()];
-        (!rows.is_empty())
-            .then(|| Self { title: title.into(), body: Body::Table { headings, rows } })
+        let rows =
+            columns.iter().map(|&(column, &it)| vec![column.name.as_str().into(), it.into()]);
+        (!columns.is_empty()).then(|| Self::table(title, ["column", measure], rows))
     }
 
     /// Rows of cells under `headings`.
@@ -77,14 +73,14 @@ impl Section {
 
     /// The same section, as a part of what is called `owner`.
     #[must_use]
-    pub fn of(self, owner: &str) -> Self {
+    pub(crate) fn of(self, owner: &str) -> Self {
         Self { title: format!("{owner} > {}", self.title), ..self }
     }
 
     /// A list of named values.
     pub fn facts<'a>(title: &str, facts: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
-        let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]).collect();
-        Self { title: title.into(), body: Body::Table { headings: Vec::new(), rows } }
+        let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]);
+        Self::table(title, [], rows)
     }
 }
 

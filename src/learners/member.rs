@@ -72,7 +72,7 @@ impl Member {
     }
 
     /// Gives it the blueprint that `table` describes.
-    pub fn resolve(&mut self, table: Table, blueprint: Arc<dyn Blueprint>) {
+    pub(crate) fn resolve(&mut self, table: Table, blueprint: Arc<dyn Blueprint>) {
         *self = Self { table, blueprint: Some(blueprint) };
     }
 
@@ -82,36 +82,34 @@ impl Member {
     }
 
     /// The tasks that all of `members` fit.
-    pub fn common_tasks<'a>(members: impl IntoIterator<Item = &'a Self>) -> &'static [Task] {
-        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
-        all.map(|it| it.tasks()).fold(&[Task::Classification, Task::Regression], |common, own| {
-            match (common, own) {
+    pub(crate) fn common_tasks<'a>(members: impl IntoIterator<Item = &'a Self>) -> &'static [Task] {
+        blueprints(members).map(|it| it.tasks()).fold(
+            &[Task::Classification, Task::Regression],
+            |common, own| match (common, own) {
                 ([_, _], other) | (other, [_, _]) => other,
                 _ if common == own => own,
                 _ => &[],
-            }
-        })
+            },
+        )
     }
 
     /// The loosest [`solver_tolerance`](super::Learner::solver_tolerance) among `members`.
-    pub fn tolerance<'a>(members: impl IntoIterator<Item = &'a Self>) -> f64 {
-        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
-        all.map(|it| it.learner().solver_tolerance()).fold(0.0, f64::max)
+    pub(crate) fn tolerance<'a>(members: impl IntoIterator<Item = &'a Self>) -> f64 {
+        blueprints(members).map(|it| it.learner().solver_tolerance()).fold(0.0, f64::max)
     }
 
     /// What it will take to fit each of `members` in turn.
-    pub fn cost<'a>(members: impl IntoIterator<Item = &'a Self>, size: Size) -> Cost {
-        let all = members.into_iter().filter_map(|member| member.blueprint.as_ref());
-        all.map(|it| it.cost(size)).fold(Cost::default(), Cost::then)
+    pub(crate) fn cost<'a>(members: impl IntoIterator<Item = &'a Self>, size: Size) -> Cost {
+        blueprints(members).map(|it| it.cost(size)).fold(Cost::default(), Cost::then)
     }
 
     /// Its [`idle_setting`](super::Learner::idle_setting), as one of the ensemble's `key`.
-    pub fn idle_setting(&self, key: &'static str) -> Option<BadSetting> {
+    pub(crate) fn idle_setting(&self, key: &'static str) -> Option<BadSetting> {
         Some(BadSetting { key, ..self.blueprint.as_ref()?.learner().idle_setting()? })
     }
 
     /// Its threshold, as an idle setting of an ensemble that takes only its probabilities.
-    pub fn idle_threshold(&self, key: &'static str) -> Option<BadSetting> {
+    pub(crate) fn idle_threshold(&self, key: &'static str) -> Option<BadSetting> {
         let message = "a member's `threshold` has no effect where probabilities are averaged; give \
                        it to the ensemble";
         self.blueprint
@@ -121,7 +119,7 @@ impl Member {
     }
 
     /// See [`Blueprint::holds_rows_out`].
-    pub fn holds_rows_out(&self) -> bool {
+    pub(crate) fn holds_rows_out(&self) -> bool {
         self.blueprint.as_ref().is_some_and(|it| it.holds_rows_out())
     }
 
@@ -130,6 +128,13 @@ impl Member {
         let unresolved = || Error::input("an ensemble must be built by a `Trainer` or a `Recipe`");
         self.blueprint.as_deref().ok_or_else(unresolved)
     }
+}
+
+/// Those of the `members` that are resolved.
+fn blueprints<'a>(
+    members: impl IntoIterator<Item = &'a Member>,
+) -> impl Iterator<Item = &'a dyn Blueprint> {
+    members.into_iter().filter_map(|member| member.blueprint.as_deref())
 }
 
 impl Serialize for Member {

@@ -116,8 +116,9 @@ impl Learner for Cascade {
         let (whole, labels) = (&loading.schema, panel::labels(&self.members));
         let handover = Handover::load(archive, whole)?;
         let panel = Panel::load(&self.members, archive, |place| {
-            let schema = handover.schema(whole, &whole.columns, &labels[place.max(1) - 1..place]);
-            if place == 0 { loading.clone() } else { Loading { schema, ..loading.clone() } }
+            let Some(last) = place.checked_sub(1) else { return loading.clone() };
+            let schema = handover.schema(whole, &whole.columns, &labels[last..place]);
+            Loading { schema, ..loading.clone() }
         })?;
         Ok(CascadeModel {
             panel,

@@ -4,7 +4,7 @@ use super::LinearModel;
 use crate::base::{Encoding, FeatureSource, Features};
 use crate::data::{ColumnKind, Outcome, Schema};
 use crate::learners::explanation::DAY;
-use crate::learners::{Body, Cell, Loading, Section};
+use crate::learners::{Cell, Loading, Section};
 use crate::ops::vector::dot;
 
 /// The features of a row whose numbers are all zero in the user's units, and that sets no indicator.
@@ -117,6 +117,6 @@ impl Table<'_> {
         let optional =
             [errors.as_ref().map(|_| "standard error"), classes.as_ref().map(|_| "odds ratio")];
         let headings = ["term", "coefficient"].into_iter().chain(optional.into_iter().flatten());
-        Section { title, body: Body::Table { headings: headings.map(Into::into).collect(), rows } }
+        Section::table(title, headings, rows)
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
 use crate::base::{Archive, Features, Result, Target, Task};
+use crate::learners::trees::scores::present_classes;
 use crate::learners::values::{first_idle, require};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
@@ -93,11 +94,7 @@ impl Penalised for Logistic {
             unreachable!("the task has been checked")
         };
         // A class that the rows lack would have an intercept of minus infinity.
-        let mut places = vec![None; *count];
-        labels.iter().for_each(|&label| places[label as usize] = Some(0));
-        places.iter_mut().flatten().zip(0..).for_each(|(place, next)| *place = next);
-        let present: Vec<u32> =
-            (0..*count as u32).filter(|&it| places[it as usize].is_some()).collect();
+        let present = present_classes(labels, *count);
         let model = |penalty, coefficients, errors, ending| LinearModel {
             penalty,
             classes: Some((present.clone(), *count)),
@@ -114,7 +111,8 @@ impl Penalised for Logistic {
                 .collect());
         }
 
-        let labels = labels.iter().filter_map(|&label| places[label as usize]).collect();
+        let labels =
+            labels.iter().map(|label| present.partition_point(|it| it < label) as u32).collect();
         let response = Response::Classes { labels, count: present.len() };
         let design =
             Design::new(&train.x, train.weights.as_deref(), response).until(context.device.stop());

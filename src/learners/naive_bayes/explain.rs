@@ -6,7 +6,7 @@ use super::scorer::Scorer;
 use crate::base::Indicators;
 use crate::data::{Column, ColumnKind, Outcome, format_date};
 use crate::learners::explanation::DAY;
-use crate::learners::{Body, Cell, Loading, Section};
+use crate::learners::{Cell, Loading, Section};
 
 /// One table, with a column for each class that the training rows had.
 pub fn sections(scorer: &Scorer, under: &Loading) -> Vec<Section> {
@@ -36,10 +36,9 @@ pub fn sections(scorer: &Scorer, under: &Loading) -> Vec<Section> {
             _ => table.rows.push(vec![name.as_str().into(), "constant, so unused".into()]),
         }
     }
-    let classes = table.classes.iter().map(|&class| names[class].clone());
-    let headings = ["column".into(), String::new()].into_iter().chain(classes).collect();
-    let body = Body::Table { headings, rows: table.rows };
-    vec![Section { title: "Distributions within each class".into(), body }]
+    let classes = table.classes.iter().map(|&class| names[class].as_str());
+    let headings = ["column", ""].into_iter().chain(classes);
+    vec![Section::table("Distributions within each class", headings, table.rows)]
 }
 
 struct Table {

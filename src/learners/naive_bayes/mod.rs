@@ -80,9 +80,9 @@ impl NaiveBayes {
             && let Some(column) = likelihood::negative_column(&tally, &under.encoding)
         {
             return Err(Error::input(format!(
-                "numeric = \"multinomial\" needs counts, but `{}` has negative values{}",
-                under.schema.columns[column].name,
-                " after any scaling; use another `numeric`, or scale = \"minmax\""
+                "numeric = \"multinomial\" needs counts, but `{}` has negative values after any \
+                 scaling; use another `numeric`, or scale = \"minmax\"",
+                under.schema.columns[column].name
             )));
         }
         let (scorer, encoding) =

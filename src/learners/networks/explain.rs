@@ -3,7 +3,7 @@
 use super::NetworkModel;
 use crate::data::{Outcome, Units};
 use crate::learners::linear_models::coefficients::{Term, terms, user_origin};
-use crate::learners::{Body, Cell, Loading, Section};
+use crate::learners::{Cell, Loading, Section};
 use crate::ops::network::{Activation, Image};
 use crate::solvers::LossCurve;
 use crate::solvers::network::{Layer, Network};
@@ -36,14 +36,8 @@ fn weights(model: &NetworkModel, under: &Loading) -> Section {
     let of_term =
         |term: Term| row(&term.name, &|output| term.per_unit * weight(term.place - 1, output));
     let rows = [row("(bias)", &bias)].into_iter().chain(terms(under).into_iter().map(of_term));
-    let headings: Vec<&str> =
-        ["term"].into_iter().chain(outputs.iter().map(String::as_str)).collect();
-    table(title, &headings, rows.collect())
-}
-
-fn table(title: &str, headings: &[&str], rows: Vec<Vec<Cell>>) -> Section {
-    let headings = headings.iter().map(|&heading| heading.into()).collect();
-    Section { title: title.into(), body: Body::Table { headings, rows } }
+    let headings = ["term"].into_iter().chain(outputs.iter().map(String::as_str));
+    Section::table(title, headings, rows)
 }
 
 fn layers(network: &Network) -> Section {
@@ -70,8 +64,8 @@ fn layers(network: &Network) -> Section {
         vec![Cell::Text(kind.to_lowercase()), shape(layer.output()), layer.parameters().into()]
     };
     let input = vec!["input".into(), shape(network.input)];
-    let rows = [input].into_iter().chain(network.layers.iter().map(row)).collect();
-    table("Layers", &["layer", "output", "parameters"], rows)
+    let rows = [input].into_iter().chain(network.layers.iter().map(row));
+    Section::table("Layers", ["layer", "output", "parameters"], rows)
 }
 
 fn training(curves: &[LossCurve]) -> Section {
@@ -82,5 +76,5 @@ fn training(curves: &[LossCurve]) -> Section {
     };
     let rows: Vec<Vec<Cell>> = curves.iter().map(row).collect();
     let headings = ["phase", "epochs", "kept epoch", "its training loss", "its held-out loss"];
-    table("Training", &headings[..rows[0].len()], rows)
+    Section::table("Training", headings.into_iter().take(rows[0].len()), rows)
 }

@@ -26,10 +26,7 @@ pub fn features(under: &Loading) -> usize {
 }
 
 pub fn output_count(under: &Loading) -> usize {
-    match &under.schema.outcome {
-        Outcome::Classes { names, .. } => names.len(),
-        Outcome::Values => 1,
-    }
+    under.schema.classes().max(1)
 }
 
 impl NetworkModel {

@@ -8,7 +8,8 @@ use crate::learners::explanation::DAY;
 use crate::learners::{Cell, Loading, Section};
 
 const LARGE: f64 = 1e5;
-/// Times the intercept.
+/// An origin is far if moving it into the intercept would add more than this many times that. It
+/// then stays in its term, as six digits would not survive the cancellation.
 const FAR: f64 = 100.0;
 
 /// A function of one column's stored cell.
@@ -97,9 +98,9 @@ impl Equation {
         let term = |(coefficient, factors): &(f64, Vec<Factor>)| {
             if let [Factor { column, shape: Shape::From(origin) }] = factors[..]
                 && let ColumnKind::Numeric(units) = schema.columns[column as usize].kind
-                // A far origin stays in its term, as six digits would not survive the cancellation.
                 && units.origin == 0.0
- && (coefficient * f64::from(origin)).abs() <= FAR * self.intercept.abs().max(coefficient.abs())
+                && (coefficient * f64::from(origin)).abs()
+                    <= FAR * self.intercept.abs().max(coefficient.abs())
             {
                 intercept -= coefficient / units.unit * units.restore(origin);
                 return (schema.columns[column as usize].name.clone(), coefficient / units.unit);

@@ -4,7 +4,7 @@ use super::Kernel;
 use super::calibration::pairs;
 use super::model::Ensemble;
 use crate::data::Outcome;
-use crate::learners::{Body, Cell, Loading, Section};
+use crate::learners::{Cell, Loading, Section};
 
 pub fn sections(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
     let (svm, learned) = &ensemble.members[0];
@@ -18,12 +18,8 @@ pub fn sections(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
                 let own = machine.terms.iter().filter(|term| term.coefficient > 0.0).count();
                 vec![name(first), name(second), own.into(), (machine.terms.len() - own).into()]
             });
-        let headings =
-            ["class", "against", "its support vectors", "the other's"].map(String::from).to_vec();
-        sections.push(Section {
-            title: "Class pairs".into(),
-            body: Body::Table { headings, rows: rows.collect() },
-        });
+        let headings = ["class", "against", "its support vectors", "the other's"];
+        sections.push(Section::table("Class pairs", headings, rows));
     }
     sections
 }

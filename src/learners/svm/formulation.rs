@@ -48,10 +48,7 @@ impl<'a> Training<'a> {
         } else {
             classes.push(0..order.len());
         }
-        let weights: Vec<f64> = order
-            .iter()
-            .map(|&row| examples.weights.as_ref().map_or(1.0, |all| all[row]))
-            .collect();
+        let weights: Vec<f64> = order.iter().map(|&row| examples.weight(row)).collect();
         let (mut targets, mut target_units) = (Vec::new(), (0.0, 1.0));
         if let Target::Values(values) = &examples.y {
             let mean_of = |term: &dyn Fn(f64) -> f64| {

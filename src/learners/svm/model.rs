@@ -123,17 +123,8 @@ impl Ensemble {
         let words =
             2 * self.machines().count() + x.table.stored_cells() / x.table.rows().max(1) + 1;
         let block = ((device.memory() as usize / 16).min(256 << 20) / (4 * words)).max(256);
-        let blank = |learned: &Learned| match learned.labels.is_empty() {
-            true => Prediction::Values(vec![0.0; x.len()]),
-            false => Prediction::Classes {
-                labels: vec![0; x.len()],
-                probabilities: outputs
-                    .probabilities
-                    .then(|| Array2::zeros((x.len(), self.classes))),
-            },
-        };
-        let mut predictions: Vec<Prediction> =
-            self.members.iter().map(|member| blank(&member.1)).collect();
+        let blank = Prediction::blank(x.len(), self.classes, outputs.probabilities);
+        let mut predictions = vec![blank; self.members.len()];
         for first in (0..x.len()).step_by(block) {
             let decisions = self.decisions(device, &x.select(first..x.len().min(first + block)))?;
             let mut rest = decisions.view();

@@ -3,9 +3,9 @@
 use super::Svm;
 use super::model::{Ensemble, Learned, Machine};
 use crate::base::{Archive, Result};
-use crate::data::Outcome;
 use crate::learners::Loading;
 use crate::learners::stored_rows::{load_rows, save_rows};
+use crate::learners::trees::scores::are_classes;
 use crate::ops::kernel::Term;
 
 pub fn save(ensemble: &Ensemble, archive: &mut Archive) {
@@ -23,12 +23,8 @@ pub fn save(ensemble: &Ensemble, archive: &mut Archive) {
 }
 
 pub fn load(svm: &Svm, archive: &mut Archive, loading: &Loading) -> Result<Ensemble> {
-    let classes =
-        if let Outcome::Classes { names, .. } = &loading.schema.outcome { names.len() } else { 0 };
-    let labels = archive.take("classes", |labels: &[u32]| {
-        labels.is_sorted_by(|a, b| a < b)
-            && labels.last().map_or(classes == 0, |&last| (last as usize) < classes)
-    })?;
+    let classes = loading.schema.classes();
+    let labels = archive.take("classes", |labels| are_classes(labels, classes))?;
     let pairs = labels.len() * labels.len().saturating_sub(1) / 2;
     let count = if classes == 0 { 1 } else { pairs };
     let term_counts = archive.take("term_counts", |counts: &[u32]| counts.len() == count)?;

@@ -100,11 +100,11 @@ impl Learner for ModelTree {
     const TASKS: &'static [Task] = &[Task::Classification, Task::Regression];
     type Model = ModelTreeModel;
 
-    /// The logistic models' penalty does.
     fn holds_rows_out(&self) -> bool {
         true
     }
 
+    /// The logistic models' penalty does.
     fn depends_on_units(&self) -> bool {
         true
     }

@@ -10,7 +10,7 @@ mod rounds;
 mod settings;
 
 use committee::Committee;
-use rounds::{Lesson, Round, TOKEN_SAY, boost, seed_of};
+use rounds::{Lesson, Round, TOKEN_SAY, boost};
 pub use settings::{AdaBoost, Boosting, Emphasis};
 
 use super::importances::Importances;
@@ -20,8 +20,8 @@ use super::{Tree, as_tree, require_learning_rate, require_size, tree};
 use crate::base::{Archive, Error, Prediction, Result, Target, Task, View};
 use crate::device::Device;
 use crate::learners::{
-    BadSetting, Body, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs,
-    Section, Sink, Size, log_scores,
+    BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs, Section,
+    Sink, Size, log_scores,
 };
 use crate::solvers::tree::{DecisionTree, Outcomes, RankedRows, Sample};
 
@@ -79,7 +79,7 @@ impl AdaBoost {
                 }
                 Lesson::Drawn(drawn) => Examples { weights: None, ..train.select(&drawn) },
             };
-            let context = Context { seed: seed_of(context.seed, round), ..context.clone() };
+            let context = context.within("boosting round", round as usize);
             let model = base.fit(&context, &lesson).map_err(|error| error.at("`base`"))?;
             let answers = model.predict(&context.device, &train.x, Outputs::default())?;
             Ok((model, answers))
@@ -260,9 +260,8 @@ impl Model for AdaBoostModel {
     fn explain(&self, Loading { schema, .. }: &Loading) -> Vec<Section> {
         let row =
             |it: &Round| vec![(it.number as usize + 1).into(), it.error.into(), it.say.into()];
-        let headings = ["round", "error", "say"].map(String::from).to_vec();
-        let body = Body::Table { headings, rows: self.rounds.iter().map(row).collect() };
-        let mut sections = vec![Section { title: "Boosted models".into(), body }];
+        let rows = self.rounds.iter().map(row);
+        let mut sections = vec![Section::table("Boosted models", ["round", "error", "say"], rows)];
         let importances = AdaBoost::importances(self, 0, schema.columns.len());
         sections.extend(importances.and_then(|it| it.section(schema)));
         sections

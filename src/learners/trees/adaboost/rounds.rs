@@ -3,7 +3,6 @@
 //! A model whose mean loss is `e` has a say of `ln((1 - e) / e)`, plus `ln(classes - 1)` under SAMME.
 //! A row's weight then shrinks by `exp(-say * (1 - loss))`.
 
-use rand::RngExt;
 use rand_distr::Distribution;
 use rand_distr::weighted::WeightedAliasIndex;
 
@@ -89,11 +88,6 @@ fn draw(weights: &[f64], seed: u64, round: u32) -> Result<Vec<u32>> {
     let mut rows: Vec<u32> = weights.iter().map(|_| by_weight.sample(&mut random) as u32).collect();
     rows.sort_unstable();
     Ok(rows)
-}
-
-/// The seed of one round's model.
-pub fn seed_of(seed: u64, round: u32) -> u64 {
-    random::stream(seed, "boosting round", round.into()).random()
 }
 
 /// Whether each row is wrong, or its error as a share of the largest.

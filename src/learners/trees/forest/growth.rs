@@ -98,7 +98,7 @@ impl Trees {
         self.ensemble.trees().len()
     }
 
-    /// The answers of each number of trees in `stages`, when they are cut off at `depth`.
+    /// The answers of each number of trees that the `request` names, cut off at its depth.
     pub fn predict(
         &self,
         request: Request,

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{Growth, Trees};
-use crate::base::{Prediction, Result, Task, random};
+use crate::base::{Prediction, Result, Task, picked, random};
 use crate::learners::trees::importances::Importances;
 use crate::learners::{Context, Examples, Outputs};
 use crate::metrics::{Metric, Truth};
@@ -44,17 +44,14 @@ pub fn score(trees: &Trees, bags: &[Vec<u64>], train: &Examples) -> Option<f64> 
     if judged.is_empty() {
         return None;
     }
-    fn of<T: Copy>(rows: &[u32], all: &[T]) -> Vec<T> {
-        rows.iter().map(|&row| all[row as usize]).collect()
-    }
     let sums = trees.ensemble.sums_without(&train.x, bags);
     let prediction = match trees.answers(&sums, |row| counts[row], Outputs::default()) {
         Prediction::Classes { labels, .. } => {
-            Prediction::Classes { labels: of(&judged, &labels), probabilities: None }
+            Prediction::Classes { labels: picked(&labels, &judged), probabilities: None }
         }
-        Prediction::Values(values) => Prediction::Values(of(&judged, &values)),
+        Prediction::Values(values) => Prediction::Values(picked(&values, &judged)),
     };
-    let weights = train.weights.as_ref().map(|weights| of(&judged, weights).into());
+    let weights = train.weights.as_ref().map(|weights| picked(weights, &judged));
     let metric = if train.y.task() == Task::Regression { Metric::R2 } else { Metric::Accuracy };
     let truth = Truth::new(train.y.select(&judged), weights, &train.schema.outcome);
     truth.score(&[metric], &prediction, 0..judged.len())[0]
