@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::console;
 use crate::base::{Error, Result};
-use crate::learners::Body;
+use crate::learners::{Body, Section, Subject};
 use crate::pipeline::TrainedModel;
 use crate::report::{explanation, tree};
 
@@ -39,35 +39,36 @@ impl Show {
     pub fn run(self) -> Result<ExitCode> {
         let model = TrainedModel::load(&self.model)?;
         let mut sections = model.explain();
-        let mut diagram = sections.iter_mut().find_map(|section| match &mut section.body {
-            Body::Tree(diagram) if section.title == "Tree" => Some(diagram),
+        let own = sections.iter_mut().filter(|section| section.subject == Subject::Whole);
+        let mut diagram = own.map(|section| &mut section.body).find_map(|body| match body {
+            Body::Tree(diagram) => Some(diagram),
             _ => None,
         });
-        if let (Some(diagram), Some(depth)) = (&mut diagram, self.depth) {
-            diagram.cut(depth);
+        let refusal = |need: &str| {
+            let learner = model.recipe().learner.name();
+            Error::input(format!("{need}, but the learner is {learner}")).at(self.model.display())
+        };
+        if let Some(depth) = self.depth {
+            diagram.as_mut().ok_or_else(|| refusal("--depth needs a single tree"))?.cut(depth);
         }
         console::print(&match (self.format, diagram) {
+            (Format::Text, _) => explanation::model(&model, &sections),
             (Format::Rules, Some(diagram)) => {
                 let rules = tree::rules(diagram);
-                let of_leaves = sections.iter().filter(|it| it.title.starts_with("Model "));
+                let of_leaves = sections.iter().filter(|it| it.subject == Subject::Leaf);
                 of_leaves.fold(rules, |text, part| text + "\n" + &explanation::section(part))
             }
-            (Format::Rules, None)
-                if matches!(model.recipe().learner.name(), "rule_set" | "xcs") =>
-            {
-                let lists = sections.iter().filter(|it| matches!(it.body, Body::Lines(_)));
-                lists.map(explanation::section).collect()
+            (Format::Rules, None) => {
+                let is_own_rules = |it: &&Section| {
+                    it.subject == Subject::Whole && matches!(it.body, Body::Rules(_))
+                };
+                let rules = sections.iter().find(is_own_rules);
+                let need = "--format rules needs a single tree or list of rules";
+                explanation::section(rules.ok_or_else(|| refusal(need))?)
             }
             (Format::Svg, Some(diagram)) => tree::svg(diagram),
             (Format::Dot, Some(diagram)) => tree::dot(diagram),
-            (format, None) if format != Format::Text || self.depth.is_some() => {
-                let learner = model.recipe().learner.name();
-                let message = format!(
-                    "--format and --depth need a single tree, but the learner is {learner}"
-                );
-                return Err(Error::input(message).at(self.model.display()));
-            }
-            _ => explanation::model(&model, &sections),
+            (_, None) => return Err(refusal("--format svg and dot need a single tree")),
         })?;
         Ok(ExitCode::SUCCESS)
     }

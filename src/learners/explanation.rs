@@ -13,6 +13,19 @@ pub struct Section {
     pub title: String,
     /// The part itself.
     pub body: Body,
+    /// Whose part it is.
+    pub subject: Subject,
+}
+
+/// What a [`Section`] explains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// The model itself.
+    Whole,
+    /// The model in one leaf of its tree.
+    Leaf,
+    /// Another model within it, such as a member of an ensemble.
+    Inner,
 }
 
 /// The content of a [`Section`].
@@ -27,6 +40,8 @@ pub enum Body {
     },
     /// Lines of text.
     Lines(Vec<String>),
+    /// IF-THEN rules, one to a line.
+    Rules(Vec<String>),
     /// A decision tree.
     Tree(Diagram),
 }
@@ -43,6 +58,11 @@ pub enum Cell {
 }
 
 impl Section {
+    /// A part of the model itself.
+    pub fn new(title: impl Into<String>, body: Body) -> Self {
+        Self { title: title.into(), body, subject: Subject::Whole }
+    }
+
     /// The columns whose `importances` are not zero, from the greatest down, if there are any.
     pub(crate) fn importances(
         title: &str,
@@ -65,16 +85,19 @@ impl Section {
         rows: impl IntoIterator<Item = Vec<Cell>>,
     ) -> Self {
         let headings = headings.into_iter().map(String::from).collect();
-        Self {
-            title: title.into(),
-            body: Body::Table { headings, rows: rows.into_iter().collect() },
-        }
+        Self::new(title, Body::Table { headings, rows: rows.into_iter().collect() })
     }
 
-    /// The same section, as a part of what is called `owner`.
+    /// The same section, as a part of the inner model that is called `owner`.
     #[must_use]
     pub(crate) fn of(self, owner: &str) -> Self {
-        Self { title: format!("{owner} > {}", self.title), ..self }
+        Self { title: format!("{owner} > {}", self.title), subject: Subject::Inner, ..self }
+    }
+
+    /// The same section, as a part of the leaves' model that has this `number`.
+    #[must_use]
+    pub(crate) fn of_leaf(self, number: usize) -> Self {
+        Self { subject: Subject::Leaf, ..self.of(&format!("Model {number}")) }
     }
 
     /// A list of named values.

@@ -29,7 +29,7 @@ pub use cost::{Cost, Size};
 pub use diagram::{Branch, Conclusion, Diagram, DiagramNode};
 pub use erased::AnyLearner;
 pub use examples::Examples;
-pub use explanation::{Body, Cell, Section};
+pub use explanation::{Body, Cell, Section, Subject};
 pub(crate) use held_out::HeldOut;
 pub use member::{Blueprint, Member};
 pub(crate) use projection::Projection;

@@ -41,9 +41,11 @@ fn drop_usual(settings: &mut toml::Table, usual: &toml::Table) {
 }
 
 /// One part of an explanation, under its title.
-pub fn section(Section { title, body }: &Section) -> String {
+pub fn section(Section { title, body, .. }: &Section) -> String {
     let body = match body {
-        Body::Lines(lines) => lines.iter().map(|line| format!(" {}\n", printable(line))).collect(),
+        Body::Lines(lines) | Body::Rules(lines) => {
+            lines.iter().map(|line| format!(" {}\n", printable(line))).collect()
+        }
         Body::Tree(diagram) => super::tree::text(diagram),
         Body::Table { headings, rows } => {
             let width = rows.iter().map(Vec::len).max().unwrap_or(0);

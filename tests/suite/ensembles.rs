@@ -159,6 +159,15 @@ fn ensembles_nest_and_show_their_structure() {
 }
 
 #[test]
+fn a_bagged_stack_shows_the_weights_of_its_first_model() {
+    let data = read(&csv("x,y", 200, |x| format!("{x},{}", 3 * x)), Task::Regression);
+    let stack =
+        "{ learner = 'stacking', members = [{ learner = 'tree', max_depth = 1 }, 'linear'] }";
+    let model = fit("bagging", &format!("base = {stack}\nmodels = 2"), &data);
+    assert_near(&[fact(&model, &format!("First model > {AVERAGED}"), "2 linear")], &[1.0], 1e-6);
+}
+
+#[test]
 fn bad_members_are_refused_by_their_place() {
     let refused = |settings: &str, parts: &[&str]| {
         prepared(example("iris"), &format!("[[model]]\n{settings}")).run(&[]).refused(parts);

@@ -207,9 +207,6 @@ impl Model for RuleSetModel {
         };
         let title =
             format!("{}, of which the first that fits decides", counted(self.rules.len(), "rule"));
-        vec![Section {
-            title,
-            body: Body::Lines(self.rules.iter().enumerate().map(line).collect()),
-        }]
+        vec![Section::new(title, Body::Rules(self.rules.iter().enumerate().map(line).collect()))]
     }
 }

@@ -25,7 +25,10 @@ fn drawn(seed: u64, rows: usize, y: impl Fn([f64; 4], f64) -> String) -> String 
 
 /// The lines of text that a model shows.
 fn lines(model: &TrainedModel) -> Vec<String> {
-    let of = |body| if let Body::Lines(lines) = body { lines } else { Vec::new() };
+    let of = |body| match body {
+        Body::Lines(lines) | Body::Rules(lines) => lines,
+        _ => Vec::new(),
+    };
     model.explain().into_iter().flat_map(|section| of(section.body)).collect()
 }
 

@@ -52,3 +52,14 @@ fn only_a_single_tree_is_drawn() {
     sandbox.bakeoff(&["train", "d.csv", "-l", "forest", "-o", "m"]).succeeded();
     sandbox.bakeoff(&["show", "m", "--format", "svg"]).refused(&["need a single tree"]);
 }
+
+#[test]
+fn a_members_tree_or_rules_do_not_pass_for_the_ensembles() {
+    let sandbox = Sandbox::new();
+    sandbox.write("d.csv", PATIENTS);
+    let members = "members=['tree','rule_set']";
+    sandbox.bakeoff(&["train", "d.csv", "-l", "voting", "--set", members, "-o", "m"]).succeeded();
+    for flag in ["--format=rules", "--format=dot", "--depth=1"] {
+        sandbox.bakeoff(&["show", "m", flag]).refused(&["a single tree", "the learner is voting"]);
+    }
+}

@@ -134,7 +134,7 @@ impl Model for BaggingModel {
         }
     }
 
-    fn explain(&self, Loading { schema, .. }: &Loading) -> Vec<Section> {
+    fn explain(&self, under @ Loading { schema, .. }: &Loading) -> Vec<Section> {
         let facts: [(_, Cell); _] = [
             ("base", self.base.as_str().into()),
             ("models", self.count().into()),
@@ -144,9 +144,14 @@ impl Model for BaggingModel {
         let disagreement = self
             .disagreement
             .map(|it| Section::facts(title, [(measure_of(schema.task()), it.into())]));
-        let importances = self.importances().and_then(|it| it.section(schema));
+        let learned = match &self.members {
+            Members::Trees(_, importances) => Vec::from_iter(importances.section(schema)),
+            Members::Models(models) => {
+                models[0].1.explain(under).into_iter().map(|it| it.of("First model")).collect()
+            }
+        };
         let overview = Section::facts("Bagged models, whose answers are averaged", facts);
-        [Some(overview), disagreement, importances].into_iter().flatten().collect()
+        [overview].into_iter().chain(disagreement).chain(learned).collect()
     }
 
     fn unconverged(&self) -> Option<String> {

@@ -206,12 +206,8 @@ impl Model for ModelTreeModel {
                     Some(formula)
                 }
                 Leaves::Logistic(all) => {
-                    tables.extend(
-                        all[leaf]
-                            .explain(under)
-                            .into_iter()
-                            .map(|it| it.of(&format!("Model {number}"))),
-                    );
+                    tables
+                        .extend(all[leaf].explain(under).into_iter().map(|it| it.of_leaf(number)));
                     None
                 }
             };
@@ -220,8 +216,7 @@ impl Model for ModelTreeModel {
         if let Leaves::Linear(all) = &self.leaves {
             tables.extend(Equation::fills(all.iter().map(|it| &it.equation), under));
         }
-        let equations = (!lines.is_empty())
-            .then(|| Section { title: "Models".into(), body: Body::Lines(lines) });
+        let equations = (!lines.is_empty()).then(|| Section::new("Models", Body::Lines(lines)));
         diagram::sections(tree, diagram).into_iter().chain(equations).chain(tables).collect()
     }
 }

@@ -92,10 +92,10 @@ pub fn sections(model: &XcsModel, schema: &Schema) -> [Section; 2] {
         genes.iter().map(|gene| schema.columns[gene.column as usize].name.as_str()).collect();
     let headings = ["rule", "prediction", "error", "fitness", "numerosity", "experience"];
     [
-        Section {
-            title: "Compacted rules".into(),
-            body: Body::Lines(model.compacted.iter().map(sentence).collect()),
-        },
+        Section::new(
+            "Compacted rules",
+            Body::Rules(model.compacted.iter().map(sentence).collect()),
+        ),
         Section::table(
             format!("The same as bit strings, over {}", names.join(", ")),
             headings,

@@ -45,7 +45,7 @@ pub fn of(tree: &DecisionTree, schema: &Schema, holed: &[u32]) -> Diagram {
 /// The size of `tree`, and its `diagram`.
 pub fn sections(tree: &DecisionTree, diagram: Diagram) -> [Section; 2] {
     let size = [("leaves", tree.leaves().into()), ("depth", tree.depth().into())];
-    [Section::facts("Size", size), Section { title: "Tree".into(), body: Body::Tree(diagram) }]
+    [Section::facts("Size", size), Section::new("Tree", Body::Tree(diagram))]
 }
 
 /// What `tests` of one column ask together, each with the side of it that a cell must take.
