@@ -1,10 +1,22 @@
 //! What a model has learned, as data that the report module lays out.
 
 use super::Diagram;
+use crate::base::six_digits;
 use crate::data::Schema;
 
 /// Dates are stored in seconds, but spans of time are shown in days.
 pub(super) const DAY: f64 = 86_400.0;
+
+/// Between these sizes, six digits of a value leave out fractions that f64 holds.
+const LARGE: std::ops::Range<f64> = 1e5..1e15;
+
+/// A value of the target. A large one keeps its small digits, which may be all that varies.
+pub(super) fn level(value: f64) -> String {
+    match LARGE.contains(&value.abs()) {
+        true => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').into(),
+        false => six_digits(value),
+    }
+}
 
 /// One titled part of a model's explanation.
 #[derive(Clone, Debug, PartialEq)]
@@ -104,6 +116,13 @@ impl Section {
     pub fn facts<'a>(title: &str, facts: impl IntoIterator<Item = (&'a str, Cell)>) -> Self {
         let rows = facts.into_iter().map(|(name, value)| vec![name.into(), value]);
         Self::table(title, [], rows)
+    }
+}
+
+impl Cell {
+    /// A value of the target, as [`level`] writes it.
+    pub(super) fn level(value: f64) -> Self {
+        if LARGE.contains(&value.abs()) { level(value).into() } else { value.into() }
     }
 }
 

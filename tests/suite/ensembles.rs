@@ -60,7 +60,7 @@ fn stacking_finds_the_member_that_is_right_and_keeps_the_digits_of_large_targets
     let combined = fit("stacking", &format!("{members}\ncombiner = 'linear'"), &data);
     assert_near(&answers(&combined, &data), &truth, 1e-11);
     assert_near(
-        &[fact(&combined, "Combiner > Coefficients of y", "member 2 linear")],
+        &[fact(&combined, "Combiner > Coefficients of y", "(member 2 linear - 1700000300)")],
         &[1.0],
         1e-4,
     );

@@ -2,16 +2,24 @@
 
 use super::LinearModel;
 use crate::base::{Encoding, FeatureSource, Features};
-use crate::data::{ColumnKind, Outcome, Schema};
+use crate::data::{Column, ColumnKind, Outcome, Schema, Units, format_date};
 use crate::learners::explanation::DAY;
 use crate::learners::{Cell, Loading, Section};
-use crate::ops::vector::dot;
+
+/// A column is far from zero if its mean is over this many times its reach. Measured from zero, its
+/// term and the intercept would cancel, and six digits of each would not give the model.
+const FAR: f64 = 1000.0;
+
+/// The feature that stands for a number of the user's.
+fn feature(value: f64, units: Units, encoding: &Encoding, column: usize) -> f64 {
+    ((value - units.origin) / units.unit - encoding.shift[column]) * encoding.scale[column]
+}
 
 /// The features of a row whose numbers are all zero in the user's units, and that sets no indicator.
 pub fn user_origin(schema: &Schema, encoding: &Encoding) -> Vec<f64> {
     let of_source = |FeatureSource { column, .. }| match schema.columns[column].kind {
         ColumnKind::Numeric(units) | ColumnKind::Date(units) => {
-            (-units.origin / units.unit - encoding.shift[column]) * encoding.scale[column]
+            feature(0.0, units, encoding, column)
         }
         ColumnKind::Nominal(_) => 0.0,
     };
@@ -25,7 +33,26 @@ pub struct Term {
     pub name: String,
     /// Features per unit of the user's.
     pub per_unit: f64,
+    /// Its feature where the term is zero, and so where the intercept is given.
+    pub origin: f64,
+    /// Whether that is near the column's mean, and not at the user's zero.
+    pub is_centred: bool,
     is_level: bool,
+}
+
+/// A round number within the training rows' reach of their mean, if the column is [`FAR`].
+fn centre(kind: &ColumnKind, encoding: &Encoding, column: usize) -> Option<f64> {
+    let (ColumnKind::Numeric(units) | ColumnKind::Date(units)) = kind else { return None };
+    let (mean, reach) = (units.restore(encoding.fill[column]), units.unit * encoding.reach[column]);
+    if reach <= 0.0 || mean.abs() <= FAR * reach {
+        return None;
+    }
+    if let ColumnKind::Date(_) = kind {
+        let step = if reach < DAY { 1.0 } else { DAY };
+        return Some((mean / step).round() * step);
+    }
+    let digits = (mean.abs().log10().floor() - reach.log10().floor()).min(16.0) as usize;
+    format!("{mean:.digits$e}").parse().ok()
 }
 
 /// In the order of the user's columns and levels.
@@ -33,24 +60,34 @@ pub fn terms(Loading { schema, encoding }: &Loading) -> Vec<Term> {
     let mut sources: Vec<_> = Features::new(encoding).sources().into_iter().zip(1..).collect();
     sources.sort_by_key(|(source, _)| (source.column, source.level));
     let term = |(FeatureSource { column, level }, place)| {
-        let (name, scale) = (&schema.columns[column].name, encoding.scale[column]);
-        let (name, per_unit) = match &schema.columns[column].kind {
-            ColumnKind::Numeric(units) => (name.clone(), scale / units.unit),
-            ColumnKind::Date(units) => {
-                (format!("{name} (per day since 1970)"), DAY * scale / units.unit)
+        let Column { name, kind } = &schema.columns[column];
+        let centre = centre(kind, encoding, column);
+        let measured = |name: String, units: Units, step: f64| {
+            let origin = feature(centre.unwrap_or(0.0), units, encoding, column);
+            (name, step * encoding.scale[column] / units.unit, origin)
+        };
+        let (name, per_unit, origin) = match (kind, centre) {
+            (&ColumnKind::Numeric(units), None) => measured(name.clone(), units, 1.0),
+            (&ColumnKind::Numeric(units), Some(centre)) => {
+                let sign = if centre < 0.0 { '+' } else { '-' };
+                measured(format!("({name} {sign} {})", centre.abs()), units, 1.0)
             }
-            ColumnKind::Nominal(levels) => {
-                (format!("{name} = {}", levels[level.unwrap_or(0)]), 1.0)
+            (&ColumnKind::Date(units), _) => {
+                let since = centre.map_or("1970".into(), format_date);
+                measured(format!("{name} (per day since {since})"), units, DAY)
+            }
+            (ColumnKind::Nominal(levels), _) => {
+                (format!("{name} = {}", levels[level.unwrap_or(0)]), 1.0, 0.0)
             }
         };
-        Term { place, name, per_unit, is_level: level.is_some() }
+        let (is_centred, is_level) = (centre.is_some(), level.is_some());
+        Term { place, name, per_unit, origin, is_centred, is_level }
     };
     sources.into_iter().map(term).collect()
 }
 
 pub fn explain(model: &LinearModel, under: &Loading) -> Vec<Section> {
-    let (terms, origin) = (terms(under), user_origin(&under.schema, &under.encoding));
-    let table = Table { model, terms, origin };
+    let table = Table { model, terms: terms(under) };
     let (Some((present, _)), Outcome::Classes { names, positive }) =
         (&model.classes, &under.schema.outcome)
     else {
@@ -80,7 +117,6 @@ pub fn explain(model: &LinearModel, under: &Loading) -> Vec<Section> {
 struct Table<'a> {
     model: &'a LinearModel,
     terms: Vec<Term>,
-    origin: Vec<f64>,
 }
 
 impl Table<'_> {
@@ -91,11 +127,16 @@ impl Table<'_> {
         let error = |place: usize, per_unit: f64| {
             errors.as_ref().map(|errors| (errors[output * width + place] * per_unit).into())
         };
-        let intercept = sign * (own[0] + dot(&own[1..], &self.origin));
-        let mut rows: Vec<Vec<Cell>> = vec![
-            ["(intercept)".into(), intercept.into()].into_iter().chain(error(0, 1.0)).collect(),
-        ];
-        for &Term { place, ref name, per_unit, is_level } in &self.terms {
+        let to_origin: f64 = self.terms.iter().map(|term| own[term.place] * term.origin).sum();
+        let intercept = sign * (own[0] + to_origin);
+        let mut first = vec!["(intercept)".into()];
+        // The stored standard error is that at the user's zeros.
+        match self.terms.iter().any(|term| term.is_centred) {
+            true => first.push(Cell::level(intercept)),
+            false => first.extend([intercept.into()].into_iter().chain(error(0, 1.0))),
+        }
+        let mut rows = vec![first];
+        for &Term { place, ref name, per_unit, is_level, .. } in &self.terms {
             let mut row = vec![name.as_str().into()];
             if own[place] == 0.0 && penalty.l1 > 0.0 {
                 continue;

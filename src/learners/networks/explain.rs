@@ -2,7 +2,7 @@
 
 use super::NetworkModel;
 use crate::data::{Outcome, Units};
-use crate::learners::linear_models::coefficients::{Term, terms, user_origin};
+use crate::learners::linear_models::coefficients::{Term, terms};
 use crate::learners::{Cell, Loading, Section};
 use crate::ops::network::{Activation, Image};
 use crate::solvers::LossCurve;
@@ -25,17 +25,20 @@ fn weights(model: &NetworkModel, under: &Loading) -> Section {
     let weight = |feature: usize, output: usize| {
         units.unit * f64::from(model.parameters[feature * outputs.len() + output])
     };
-    let row = |name: &str, value: &dyn Fn(usize) -> f64| {
-        [name.into()].into_iter().chain((0..outputs.len()).map(|it| value(it).into())).collect()
+    let row = |name: &str, cell: &dyn Fn(usize) -> Cell| {
+        [name.into()].into_iter().chain((0..outputs.len()).map(cell)).collect()
     };
-    let origin = user_origin(&under.schema, &under.encoding);
+    let terms = terms(under);
+    let is_centred = terms.iter().any(|term| term.is_centred);
     let bias = |output| {
-        let features = origin.iter().chain([&1.0]).enumerate();
-        units.origin + features.map(|(feature, value)| value * weight(feature, output)).sum::<f64>()
+        let to_origin: f64 = terms.iter().map(|it| it.origin * weight(it.place - 1, output)).sum();
+        let bias = units.origin + weight(terms.len(), output) + to_origin;
+        if is_centred { Cell::level(bias) } else { bias.into() }
     };
-    let of_term =
-        |term: Term| row(&term.name, &|output| term.per_unit * weight(term.place - 1, output));
-    let rows = [row("(bias)", &bias)].into_iter().chain(terms(under).into_iter().map(of_term));
+    let of_term = |term: &Term| {
+        row(&term.name, &|output| (term.per_unit * weight(term.place - 1, output)).into())
+    };
+    let rows = [row("(bias)", &bias)].into_iter().chain(terms.iter().map(of_term));
     let headings = ["term"].into_iter().chain(outputs.iter().map(String::as_str));
     Section::table(title, headings, rows)
 }

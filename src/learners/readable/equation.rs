@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::base::{Archive, Error, Result, Row, six_digits};
 use crate::data::{ColumnKind, Schema};
-use crate::learners::explanation::DAY;
+use crate::learners::explanation::{DAY, level};
 use crate::learners::{Cell, Loading, Section};
 
-const LARGE: f64 = 1e5;
 /// An origin is far if moving it into the intercept would add more than this many times that. It
 /// then stays in its term, as six digits would not survive the cancellation.
 const FAR: f64 = 100.0;
@@ -117,10 +116,8 @@ impl Equation {
     /// One row for each term: its words and its coefficient.
     pub fn rows(&self, schema: &Schema) -> Vec<Vec<Cell>> {
         let (intercept, terms) = self.in_words(schema);
-        let first =
-            if intercept.abs() < LARGE { intercept.into() } else { level(intercept).into() };
         let terms = terms.into_iter().map(|(words, own)| vec![words.into(), own.into()]);
-        [vec!["(intercept)".into(), first]].into_iter().chain(terms).collect()
+        [vec!["(intercept)".into(), Cell::level(intercept)]].into_iter().chain(terms).collect()
     }
 
     /// On one line, as in `3 + 2 * x`.
@@ -191,14 +188,6 @@ impl Equation {
             .map(equation)
             .collect::<Option<_>>()
             .ok_or_else(|| Error::input("its equations contradict themselves"))
-    }
-}
-
-/// A value of the target. A large one keeps its small digits, which may be all that varies.
-pub fn level(value: f64) -> String {
-    match (LARGE..1e15).contains(&value.abs()) {
-        true => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').into(),
-        false => six_digits(value),
     }
 }
 

@@ -152,12 +152,22 @@ fn lines_are_found_in_the_users_names_and_units() {
     assert_near(&plane.predict("v,u\n2,5\n").0, &[52.0], 1e-9);
 
     let timestamps = fit("t,y\n1700000001,5\n1700000002,8\n1700000004,14\n");
-    assert_near(&timestamps.column(COEFFICIENT), &[2.0 - 5.1e9, 3.0], 1e-9);
+    assert_near(&timestamps.column(COEFFICIENT), &[8.0, 3.0], 1e-6);
+    assert!(timestamps.text().contains("\n(t - 1700000002) 3"), "{}", timestamps.text());
     assert_near(&timestamps.predict("t\n1700000003\n").0, &[11.0], 1e-6);
     let tiny = fit("x,y\n1e-50,1e30\n2e-50,3e30\n4e-50,7e30\n");
     assert_near(&tiny.column(COEFFICIENT), &[-1e30, 2e80], 1e-6);
     let dates = fit("day,y\n2024-03-01,1\n2024-03-02,3\n2024-03-05,9\n");
-    assert!(dates.text().contains("day (per day since 1970) 2 "), "{}", dates.text());
+    let expected = "(intercept) 5\nday (per day since 2024-03-03) 2 ";
+    assert!(dates.text().contains(expected), "{}", dates.text());
+}
+
+#[test]
+fn a_column_far_from_zero_is_measured_from_its_middle() {
+    let csv = counted("t,y", &[("1700000000", [3, 1]), ("1700000040", [1, 3])]);
+    let shown = Shown::of_csv(&csv, "logistic", "--set c=inf --positive yes");
+    assert!(shown.text().contains("\n(t - 1700000020) "), "{}", shown.text());
+    assert_near(&shown.column(COEFFICIENT), &[0.0, 3_f64.ln() / 20.0], 1e-6);
 }
 
 #[test]

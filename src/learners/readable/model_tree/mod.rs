@@ -9,9 +9,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::equation::{Equation, level};
+use super::equation::Equation;
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
+use crate::learners::explanation::level;
 use crate::learners::linear_models::LinearModel;
 use crate::learners::trees::tree::{diagram, load_trees};
 use crate::learners::{
