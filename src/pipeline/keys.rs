@@ -101,7 +101,8 @@ fn plain_type(name: &str) -> &str {
 }
 
 /// Gives `read` the table with each dotted key's value put in its place, after the plain keys'.
-/// A fault in such a value is traced back to the dotted key.
+/// A nested model gets the rest of the key whole, as only it knows its defaults. A fault in such a
+/// value is traced back to the dotted key.
 pub fn with_dots_expanded<T>(
     table: toml::Table,
     read: impl FnOnce(toml::Table) -> Result<T, Fault>,
@@ -113,9 +114,15 @@ pub fn with_dots_expanded<T>(
     let (mut root, mut paths) = (toml::Value::Table(plain.into_iter().collect()), Vec::new());
     for (key, value) in dotted {
         let (mut place, mut path) = (&mut root, Vec::new());
-        for step in key.splitn(MOST_STEPS, '.') {
+        let mut rest = Some(key.as_str());
+        while let Some(steps) = rest {
+            let is_model = place.is_str() || place.get("learner").is_some();
+            let is_last = path.len() + 1 == MOST_STEPS || is_model && !path.is_empty();
+            let parted = steps.split_once('.').filter(|_| !is_last);
+            let step = parted.map_or(steps, |(step, _)| step);
             place =
                 step_into(place, step, &mut path).map_err(|message| Fault::of(&key, message))?;
+            rest = parted.map(|(_, rest)| rest);
         }
         *place = value;
         paths.push((path, key));

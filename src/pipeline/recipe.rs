@@ -19,19 +19,26 @@ pub struct Recipe {
 
 impl Recipe {
     /// The learner called `name` with `settings`, and defaults for the rest. A dotted key reaches
-    /// inside a table, as in `base.max_depth`.
-    pub fn new(name: &str, settings: toml::Table) -> Result<Self, Fault> {
-        keys::with_dots_expanded(settings, |settings| Self::read(name, settings))
+    /// inside a table or a list, as in `base.max_depth` or `members.1.k`.
+    pub fn new(name: &str, mut settings: toml::Table) -> Result<Self, Fault> {
+        let entry = registry::find(name).map_err(|fault| fault.under("learner"))?;
+        let reached: Vec<String> =
+            settings.keys().filter_map(|key| Some(key.split_once('.')?.0.into())).collect();
+        for key in reached {
+            if let Some(list) = entry.default_list(&key) {
+                settings.entry(key).or_insert(list);
+            }
+        }
+        keys::with_dots_expanded(settings, |settings| Self::read(entry, settings))
     }
 
-    fn read(name: &str, mut settings: toml::Table) -> Result<Self, Fault> {
-        let entry = registry::find(name).map_err(|fault| fault.under("learner"))?;
+    fn read(entry: &registry::Entry, mut settings: toml::Table) -> Result<Self, Fault> {
         let shared = Preparation::KEYS.iter().filter_map(|&key| settings.remove_entry(key));
         let preparation: Preparation = keys::read(shared.collect())?;
         preparation.validate()?;
         let learner =
             entry.with(settings, preparation.scale).map_err(|fault| match &fault.path[..] {
-                [key] => Self::check_key(name, key, &[]).err().unwrap_or(fault),
+                [key] => Self::check_key(entry.name, key, &[]).err().unwrap_or(fault),
                 _ => fault,
             })?;
         Ok(Self { learner, preparation })

@@ -46,6 +46,7 @@ pub struct Entry {
     /// The kinds of target that it fits.
     pub tasks: &'static [Task],
     schema: fn() -> Schema,
+    defaults: fn() -> toml::Table,
     read: fn(toml::Table, Scale) -> Result<Arc<dyn AnyLearner>, Fault>,
 }
 
@@ -55,6 +56,7 @@ impl Entry {
             name: L::NAME,
             tasks: L::TASKS,
             schema: schema_of::<L>,
+            defaults: || AnyLearner::settings(&L::default()),
             read: |settings, scale| {
                 let mut learner: L = keys::read(settings)?;
                 member::resolve_all(&mut learner, scale)?;
@@ -71,6 +73,11 @@ impl Entry {
     /// Its settings, with their help and defaults.
     pub fn schema(&self) -> Schema {
         (self.schema)()
+    }
+
+    /// The default of the setting `key`, if that is a list.
+    pub(super) fn default_list(&self, key: &str) -> Option<toml::Value> {
+        (self.defaults)().remove(key).filter(toml::Value::is_array)
     }
 
     /// The learner with these settings, and defaults for the rest. Nested models inherit `scale`.

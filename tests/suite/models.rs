@@ -124,6 +124,17 @@ fn bad_settings_are_refused_before_the_data_is_read() {
 }
 
 #[test]
+fn a_dotted_key_reaches_into_the_default_members() {
+    let direct = Trainer::new("cascade").set("members.1.k", 3).recipe().unwrap().settings();
+    let nested = Trainer::new("bagging").set("base", "cascade").set("base.members.1.k", 3);
+    for members in [&direct["members"], &nested.recipe().unwrap().settings()["base"]["members"]] {
+        assert_eq!((&members[0]["k"], &members[1]["learner"]), (&3.into(), &"forest".into()));
+    }
+    let beyond = Trainer::new("cascade").set("members.3.k", 3).recipe().unwrap_err();
+    assert!(beyond.to_string().contains("no position from 1 to 2"), "{beyond}");
+}
+
+#[test]
 fn no_command_destroys_its_input_or_an_earlier_output() {
     let sandbox = trained(SHAPES, &["--set", "k=1"]);
     let model = fs::read(sandbox.path("m")).unwrap();
