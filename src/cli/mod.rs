@@ -12,7 +12,6 @@ mod run;
 mod show;
 mod submit;
 mod train;
-mod update;
 
 use std::process::ExitCode;
 
@@ -47,8 +46,8 @@ enum Command {
     Evaluate(models::Evaluate),
     /// Prints what a saved model has learned
     Show(show::Show),
-    /// Gives a saved model further rows to learn from, if its learner is incremental
-    Update(update::Update),
+    /// Replaces a saved model with one that has learned further rows, if its learner is incremental
+    Update(models::Update),
     /// Shows how a file is read: each column's type, role and values
     Inspect(inspect::Inspect),
     /// Lists the learners, or one learner's settings with their defaults

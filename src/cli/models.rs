@@ -1,4 +1,4 @@
-//! `bakeoff predict` and `evaluate`.
+//! `bakeoff predict`, `evaluate` and `update`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,10 @@ use clap::{Args, ValueEnum};
 
 use super::compute::Compute;
 use super::console;
-use crate::base::{Error, Result, Table, replace_file};
+use crate::base::{Error, Result, Table, counted, hold_file, replace_file};
 use crate::data::{Batches, Source};
 use crate::device::{Choice, Device};
-use crate::learners::Outputs;
+use crate::learners::{Context, Outputs};
 use crate::metrics::Metric;
 use crate::pipeline::TrainedModel;
 use crate::report::{predictions, terminal};
@@ -137,6 +137,39 @@ impl Evaluate {
             terminal::scores(&scores)
         })?;
         finish(&batches, &device)
+    }
+}
+
+#[derive(Args)]
+pub struct Update {
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+impl Update {
+    pub fn run(self) -> Result<ExitCode> {
+        let Inputs { model: path, data, reading, compute } = self.inputs;
+        let context = Context::new(compute.open(Choice::Auto)?, 1);
+        let _turn = hold_file(&path);
+        let model = TrainedModel::load(&path)?;
+        model.check_updatable().map_err(|error| error.at(path.display()))?;
+        let source = Source { path: Some(data.clone()), ..reading };
+        let mut batches = Batches::growing(&source, model.schema())?;
+        let (model, update) = model.update(&mut batches, &context)?;
+        batches.notices().iter().for_each(|text| console::notice(text));
+        if update.rows == 0 {
+            return Err(Error::input("it has no rows to learn from").at(data.display()));
+        }
+        model.save(&path)?;
+        console::fallback(&context.device);
+        let counts: String =
+            update.counts.iter().map(|(count, fate)| format!(", {count} {fate}")).collect();
+        console::aside(&format!(
+            "Updated {}: {} given{counts}",
+            path.display(),
+            counted(update.rows, "row")
+        ));
+        Ok(ExitCode::SUCCESS)
     }
 }
 
