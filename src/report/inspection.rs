@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::text::columns;
+use super::text::{columns, shortened};
 use crate::base::counted;
 use crate::data::{ColumnSummary, ColumnType, ImageShape, Inspection, Range, Role, format_date};
 
@@ -62,12 +62,8 @@ fn line(column: &ColumnSummary) -> Vec<String> {
 fn levels(levels: &[(String, usize)]) -> String {
     let mut commonest: Vec<_> = levels.iter().collect();
     commonest.sort_by_key(|(_, count)| Reverse(count));
-    let shown = commonest.iter().take(SHOWN_LEVELS).map(|(name, count)| {
-        match name.char_indices().nth(LONGEST_LEVEL) {
-            Some((end, _)) => format!("{}… ({count})", &name[..end]),
-            None => format!("{name} ({count})"),
-        }
-    });
+    let shown = (commonest.iter().take(SHOWN_LEVELS))
+        .map(|(name, count)| format!("{} ({count})", shortened(name, LONGEST_LEVEL)));
     let shown = shown.collect::<Vec<_>>().join(", ");
     match levels.len().saturating_sub(SHOWN_LEVELS) {
         0 => shown,

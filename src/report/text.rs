@@ -34,6 +34,20 @@ pub fn markup_safe(text: &str) -> String {
         .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
+/// `text`, or its first `longest` characters and an ellipsis.
+pub fn shortened(text: &str, longest: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(longest) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// The content of an SVG `text` element. If it has to be [`shortened`], the whole is its tooltip.
+pub fn svg_label(text: &str, longest: usize) -> String {
+    let (whole, shown) = (markup_safe(text), markup_safe(&shortened(&printable(text), longest)));
+    if whole == shown { shown } else { format!("<title>{whole}</title>{shown}") }
+}
+
 /// Settings as `k=5 weights=distance`.
 pub fn settings_line(settings: &serde_json::Map<String, serde_json::Value>) -> String {
     let pair = |(key, value): (&String, &serde_json::Value)| match value.as_str() {

@@ -8,7 +8,7 @@ mod plot;
 use std::fmt::Write;
 
 use super::listing::{DataView, Listing, chance, description};
-use super::text::markup_safe;
+use super::text::{markup_safe, svg_label};
 use crate::base::counted;
 use crate::experiment::{Comparison, Contender, Summary, Test};
 
@@ -176,14 +176,9 @@ fn figure(caption: &str, content: &str) -> String {
     format!("<figure><figcaption>{}</figcaption>{content}</figure>\n", markup_safe(caption))
 }
 
-/// Text in a picture. One of more than `longest` characters is cut, and keeps the rest as a tooltip.
+/// Text in a picture, of at most `longest` characters.
 fn label([x, y]: [f64; 2], anchor: &str, class: &str, text: &str, longest: usize) -> String {
-    let content = match text.char_indices().nth(longest) {
-        Some((end, _)) => {
-            format!("<title>{}</title>{}…", markup_safe(text), markup_safe(&text[..end]))
-        }
-        None => markup_safe(text),
-    };
+    let content = svg_label(text, longest);
     format!(
         r#"<text class="{class}" x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{content}</text>"#
     )

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{answer, evidence};
 use crate::learners::{Conclusion, Diagram, DiagramNode};
-use crate::report::text::{markup_safe, printable};
+use crate::report::text::{printable, shortened, svg_label};
 
 /// Pale enough for black text. Classes take them in turn.
 const LEAF_COLOURS: [&str; 8] =
@@ -63,8 +63,8 @@ pub fn dot(tree: &Diagram) -> String {
 pub fn svg(tree: &Diagram) -> String {
     let order: Vec<(usize, usize)> = tree.top_down().collect();
     let width_of = |text: &str| {
-        shortened(text).chars().map(|it| if it < '\u{1100}' { 1.0 } else { 2.0 }).sum::<f64>()
-            * CHARACTER
+        let cells = |c: char| if c < '\u{1100}' { 1.0 } else { 2.0 };
+        shortened(&printable(text), LONGEST_LABEL).chars().map(cells).sum::<f64>() * CHARACTER
     };
     let box_width =
         |node| label(tree, node).iter().map(|line| width_of(line)).fold(0.0, f64::max) + GAP;
@@ -114,17 +114,7 @@ pub fn svg(tree: &Diagram) -> String {
     )
 }
 
-fn shortened(text: &str) -> String {
-    let text = printable(text);
-    match text.char_indices().nth(LONGEST_LABEL) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into_owned(),
-    }
-}
-
-/// A text that has to be shortened keeps its whole self as a tooltip.
 fn text_at(x: f64, y: f64, text: &str, weight: &str) -> String {
-    let (whole, shown) = (markup_safe(text), markup_safe(&shortened(text)));
-    let tooltip = if whole == shown { String::new() } else { format!("<title>{whole}</title>") };
-    format!("<text x=\"{x:.1}\" y=\"{y}\" font-weight=\"{weight}\">{tooltip}{shown}</text>\n")
+    let content = svg_label(text, LONGEST_LABEL);
+    format!("<text x=\"{x:.1}\" y=\"{y}\" font-weight=\"{weight}\">{content}</text>\n")
 }
