@@ -1,13 +1,14 @@
-//! Which model is best, and which differences are more than luck.
+//! Which model is best on one data set, and which differences are more than luck.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Edge;
 use super::baseline::BASELINE;
 use super::evidence::Scales;
-use super::statistics::{SIGNIFICANCE, critical_difference, friedman, holm, is_tie};
-use super::{DataSummary, Edge};
+use super::sentence::sentence;
+use super::statistics::{SIGNIFICANCE, holm, is_tie};
 use crate::metrics::Metric;
 
 /// Past this many models, only the pairs with the leader or the baseline in them are tested.
@@ -142,166 +143,5 @@ impl Verdict {
             _ => sentence(&names, |a, b| wins.contains(&(a, b))),
         };
         Self { sentence, test: scales.test, ranking, comparisons }
-    }
-}
-
-/// The models that have a score on every data set, compared by their ranks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Overall {
-    /// The conclusion, in plain words.
-    pub sentence: String,
-    /// How many data sets have a ranking.
-    pub data_sets: usize,
-    /// From the best to the worst.
-    pub ranking: Vec<MeanRank>,
-    /// The models that lack a score on some of the data sets.
-    pub left_out: Vec<String>,
-    /// Friedman's chi-squared, corrected for ties.
-    pub statistic: f64,
-    /// The chance of so large a statistic if no model were better than another.
-    pub p_value: f64,
-    /// The least gap in mean rank that Nemenyi's test calls real.
-    pub critical_difference: f64,
-}
-
-/// One model's place across the data sets.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MeanRank {
-    /// See [`Contender::model`].
-    pub model: String,
-    /// Its mean rank, where 1 is the best.
-    pub rank: f64,
-}
-
-impl Overall {
-    /// The baseline is left out, because its last places would make any set of models differ.
-    pub(super) fn across(data: &[DataSummary]) -> Option<Self> {
-        let ranked: Vec<&DataSummary> =
-            data.iter().filter(|it| it.verdict.ranking.len() > 1).collect();
-        let merits: Vec<HashMap<&str, f64>> = (ranked.iter())
-            .map(|data| {
-                let all = data.verdict.ranking.iter();
-                all.map(|it| (it.model.as_str(), data.metrics[0].sign() * it.estimate)).collect()
-            })
-            .collect();
-        let models: Vec<&str> =
-            (ranked.first()?.verdict.ranking.iter().map(|it| it.model.as_str()))
-                .filter(|&model| {
-                    model != BASELINE && merits.iter().all(|it| it.contains_key(model))
-                })
-                .collect();
-        if models.len() < 2 || ranked.len() < 2 {
-            return None;
-        }
-        let scores: Vec<Vec<f64>> =
-            merits.iter().map(|of| models.iter().map(|model| of[model]).collect()).collect();
-        let (test, gap) = (friedman(&scores), critical_difference(models.len(), ranked.len()));
-        let ranks: HashMap<&str, f64> = models.iter().copied().zip(test.mean_ranks).collect();
-        let all = ranked.iter().flat_map(|data| &data.verdict.ranking).map(|it| &it.model);
-        let left_out: BTreeSet<&String> =
-            all.filter(|it| *it != BASELINE && !ranks.contains_key(it.as_str())).collect();
-        let mut names = models;
-        names.sort_by(|a, b| ranks[a].total_cmp(&ranks[b]));
-        Some(Self {
-            sentence: sentence(&names, |a, b| {
-                test.p_value < SIGNIFICANCE && ranks[b] - ranks[a] > gap
-            }),
-            data_sets: ranked.len(),
-            ranking: names
-                .iter()
-                .map(|&model| MeanRank { model: model.into(), rank: ranks[model] })
-                .collect(),
-            left_out: left_out.into_iter().cloned().collect(),
-            statistic: test.statistic,
-            p_value: test.p_value,
-            critical_difference: gap,
-        })
-    }
-
-    /// Whether the two are far enough apart for the difference to be more than luck.
-    pub fn tells_apart(&self, a: &MeanRank, b: &MeanRank) -> bool {
-        self.p_value < SIGNIFICANCE && (a.rank - b.rank).abs() > self.critical_difference
-    }
-}
-
-/// Says who shares the lead among `names`, which come best first, and whom they beat. If the
-/// baseline is among them, some model must beat it.
-fn sentence<'a>(names: &[&'a str], beats: impl Fn(&'a str, &'a str) -> bool) -> String {
-    let mut top: Vec<&str> = Vec::new();
-    for &name in names.iter().filter(|&&it| it != BASELINE) {
-        if top.iter().all(|&other| !beats(other, name)) {
-            top.push(name);
-        }
-    }
-    let (by_all, mut by_some): (Vec<&str>, Vec<&str>) =
-        (names.iter().filter(|it| !top.contains(it)))
-            .partition(|&&it| top.iter().all(|&other| beats(other, it)));
-    let mut parts = Vec::new();
-    if top.len() > 1 {
-        parts.push(format!("{} cannot be told apart", listed(&top)));
-    }
-    if !by_all.is_empty() {
-        let subject = match top.len() {
-            1 => format!("{} beats", top[0]),
-            2 => "both beat".into(),
-            _ => "all beat".into(),
-        };
-        parts.push(format!("{subject} {}", listed(&by_all)));
-    }
-    let is_baseline_left = by_some.extract_if(.., |it| *it == BASELINE).count() > 0;
-    by_some.retain(|it| beats(names[0], it));
-    if !by_some.is_empty() {
-        let also = if by_all.is_empty() { "" } else { "also " };
-        parts.push(format!("{} {also}beats {}", names[0], listed(&by_some)));
-    }
-    if is_baseline_left {
-        let winners: Vec<&str> = names.iter().copied().filter(|it| beats(it, BASELINE)).collect();
-        let verb = if winners.len() == 1 { "is" } else { "are" };
-        parts.push(format!("only {} {verb} shown to beat the baseline", listed(&winners)));
-    }
-    parts.join("; ")
-}
-
-fn listed(names: &[&str]) -> String {
-    const MOST_NAMED: usize = 8;
-    let spoken =
-        |&name: &&str| if name == BASELINE { "the baseline".into() } else { name.to_owned() };
-    let mut words: Vec<String> = names.iter().map(spoken).collect();
-    if words.len() > MOST_NAMED + 1 {
-        words.splice(MOST_NAMED.., [format!("{} more", names.len() - MOST_NAMED)]);
-    }
-    match words.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => words.concat(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_sentence_says_no_more_than_the_tests() {
-        let names = ["svm", "logistic", "tree", BASELINE];
-        let place = |name| names.iter().position(|it| *it == name).unwrap();
-        let said =
-            |wins: &[(usize, usize)]| sentence(&names, |a, b| wins.contains(&(place(a), place(b))));
-        assert_eq!(
-            said(&[(1, 3)]),
-            "svm, logistic and tree cannot be told apart; only logistic is shown to beat the baseline"
-        );
-        assert_eq!(
-            said(&[(1, 2), (0, 3), (1, 3)]),
-            "svm and logistic cannot be told apart; both beat the baseline"
-        );
-        assert_eq!(said(&[(0, 1), (0, 2), (0, 3)]), "svm beats logistic, tree and the baseline");
-        assert_eq!(
-            said(&[(0, 2), (0, 3), (1, 2), (1, 3)]),
-            "svm and logistic cannot be told apart; both beat tree and the baseline"
-        );
-        assert_eq!(
-            said(&[(0, 2), (0, 3), (1, 3)]),
-            "svm and logistic cannot be told apart; both beat the baseline; svm also beats tree"
-        );
     }
 }
