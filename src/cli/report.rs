@@ -39,7 +39,7 @@ impl Report {
             )?;
             return Ok(ExitCode::SUCCESS);
         }
-        let Some(pending) = Pending::read(&self.folder)?.or_else(|| self.incomplete()) else {
+        let Some(pending) = Pending::due(&self.folder)? else {
             console::print(&terminal::ranking(&Summary::read(&self.folder)?))?;
             return Ok(ExitCode::SUCCESS);
         };
@@ -49,11 +49,5 @@ impl Report {
         let folder = Folder::open(&self.folder, plan.files().chain(files::NAMES))?;
         let summary = plan.merge(&folder, &pending)?;
         publish(folder, &summary, &pending.resolved, None)
-    }
-
-    /// The last run, if some of its outputs have been deleted but its fits are still there.
-    fn incomplete(&self) -> Option<Pending> {
-        let is_gone = |name: &&&str| !self.folder.join(name).exists();
-        files::ALWAYS_WRITTEN.iter().find(is_gone).and_then(|_| Pending::finished(&self.folder))
     }
 }

@@ -74,13 +74,16 @@ impl Results {
         if !self.announce(&plan, device)? {
             return Ok(ExitCode::SUCCESS);
         }
-        let (resolved, out) = (plan.experiment.resolved()?, folder_for(self.out, name));
+        let (pending, out) = (Pending::new(plan.experiment, None)?, folder_for(self.out, name));
         let names = plan.files().chain(files::NAMES).chain(made.map(|_| Folder::EXPERIMENT));
         let folder = Folder::open(&out, names)?;
         if self.fresh {
             folder.clear_store()?;
         }
-        Pending::new(plan.experiment, None)?.iter().try_for_each(|pending| pending.write(&out))?;
+        // `report` could not read piped data again.
+        if !plan.experiment.is_piped() {
+            pending.write(&out)?;
+        }
         let bar = Bar::new(plan.work());
         let summary = plan.run(device, &folder, &bar)?;
         drop(bar);
@@ -89,7 +92,7 @@ impl Results {
             let fits = counted(summary.reused, "fit");
             console::notice(&format!("{fits} came from an earlier run; --fresh does them again"));
         }
-        publish(folder, &summary, &resolved, made)
+        publish(folder, &summary, &pending.resolved, made)
     }
 
     fn run_shard(

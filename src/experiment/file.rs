@@ -118,6 +118,11 @@ impl Experiment {
         self.models.iter().flat_map(|model| &model.candidates)
     }
 
+    /// Whether some of its data can be read only once.
+    pub(crate) fn is_piped(&self) -> bool {
+        self.data.iter().any(reads_stdin)
+    }
+
     pub(super) fn time_limit(&self) -> Option<Duration> {
         self.fit_timeout?.0
     }
@@ -158,6 +163,11 @@ impl Experiment {
     pub(super) fn data_error(&self, index: usize, error: Error) -> Error {
         point_at_data(&self.document, self.data_tables[index], error)
     }
+}
+
+/// Whether any of a data set's files is standard input.
+pub(super) fn reads_stdin(Source { path, labels, test, test_labels, .. }: &Source) -> bool {
+    [path, labels, test, test_labels].into_iter().flatten().any(|path| path == Path::new("-"))
 }
 
 /// Each as `key = value`, with tables inline. Headers would put a grid's ranges after its lists, and

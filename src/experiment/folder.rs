@@ -30,9 +30,7 @@ impl Folder {
 
     /// Creates or opens the folder, and checks now, before any work, that `names` may be written.
     pub fn open<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let unusable = |cause: io::Error| {
-            Error::input(format!("cannot use {} for results: {cause}", path.display()))
-        };
+        let unusable = unusable(path);
         let own = path.join(".bakeoff");
         fs::create_dir_all(&own).map_err(unusable)?;
         let lock = File::options().append(true).create(true).open(own.join("lock"));
@@ -53,12 +51,10 @@ impl Folder {
         Self::checked(path, names).map(drop)
     }
 
-    /// Whether the folder still has every output of its last run.
+    /// Whether the folder still has every output that its last run could write again.
     pub(super) fn is_whole(path: &Path) -> bool {
-        Self::checked(path, []).is_ok_and(|folder| {
-            let mut names = folder.made.iter().filter_map(|line| Some(line.split_once(' ')?.1));
-            names.all(|name| path.join(name).exists())
-        })
+        let is_there = |name: &str| name == Self::EXPERIMENT || path.join(name).exists();
+        Self::checked(path, []).is_ok_and(|folder| folder.names().all(is_there))
     }
 
     fn checked<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
@@ -110,8 +106,7 @@ impl Folder {
         }
         // Listed before they move, so that a crash in between disowns neither old files nor new.
         self.list(self.made.iter().chain(&made))?;
-        let earlier = self.made.iter().filter_map(|line| Some(line.split_once(' ')?.1));
-        for name in earlier.filter(|name| !names.iter().any(|new| new == name)) {
+        for name in self.names().filter(|name| !names.iter().any(|new| new == name)) {
             match self.is_ours(name) {
                 true if name == Self::EXPERIMENT => made.extend(record(&self.path, name)),
                 true => fs::remove_file(self.path.join(name)).map_err(self.failure(name))?,
@@ -127,6 +122,11 @@ impl Folder {
         }
         Pending::clear(&self.path);
         fs::remove_dir(self.staging()).map_err(self.failure(""))
+    }
+
+    /// Of the files that earlier runs made.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.made.iter().filter_map(|line| Some(line.split_once(' ')?.1))
     }
 
     fn staging(&self) -> PathBuf {
@@ -165,6 +165,11 @@ impl Folder {
         let path = self.path.join(name);
         move |cause| Error::writing(&path, cause)
     }
+}
+
+/// The error of a folder that cannot be set up.
+pub(super) fn unusable(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    move |cause| Error::input(format!("cannot use {} for results: {cause}", path.display()))
 }
 
 /// A file's line in `.bakeoff/made`.

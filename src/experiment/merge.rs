@@ -70,10 +70,7 @@ impl Plan<'_> {
     /// Scores the `pending` run of this plan from the store in `folder`, and stages its predictions.
     /// If fits are missing, the error lists them.
     pub fn merge(mut self, folder: &Folder, pending: &Pending) -> Result<Summary> {
-        let (store, count) = (
-            Store::open(&Folder::store_in(folder.path()))?,
-            pending.shards.unwrap_or(NonZeroU32::MIN),
-        );
+        let (store, count) = (Store::open(&Folder::store_in(folder.path()))?, pending.count());
         let (deal, mut scored, mut missing) =
             (Deal::new(&self, count), Scored::default(), Vec::new());
         self.each_data(|plan, mut turn| {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::folder::unusable;
 use super::{Experiment, Folder};
 use crate::base::{Error, Result, replace_file};
 
@@ -24,26 +25,23 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// The run of `experiment`, unless its data can be read only once.
-    pub fn new(experiment: &Experiment, shards: Option<NonZeroU32>) -> Result<Option<Self>> {
-        let is_piped = experiment.data.iter().any(|it| it.path.as_deref() == Some(Path::new("-")));
-        match (is_piped, shards) {
-            (true, Some(_)) => Err(Error::input("shards cannot share standard input; give a file")),
-            (true, None) => Ok(None),
-            _ => Ok(Some(Self {
-                shards,
-                resolved: experiment.resolved()?,
-                portable: experiment.portable()?,
-            })),
+    /// The run of `experiment`.
+    pub fn new(experiment: &Experiment, shards: Option<NonZeroU32>) -> Result<Self> {
+        if shards.is_some() && experiment.is_piped() {
+            return Err(Error::input("shards cannot share standard input; give a file"));
         }
+        Ok(Self { shards, resolved: experiment.resolved()?, portable: experiment.portable()? })
+    }
+
+    /// How many processes share it.
+    pub(super) fn count(&self) -> NonZeroU32 {
+        self.shards.unwrap_or(NonZeroU32::MIN)
     }
 
     /// Notes it in the folder. Each shard does so with the same bytes, and atomically.
     pub fn write(&self, folder: &Path) -> Result<()> {
         let path = Self::path(folder);
-        let unusable =
-            |cause| Error::input(format!("cannot use {} for results: {cause}", folder.display()));
-        fs::create_dir_all(folder.join(".bakeoff")).map_err(unusable)?;
+        fs::create_dir_all(folder.join(".bakeoff")).map_err(unusable(folder))?;
         let json = serde_json::to_vec(self).expect("it is JSON");
         replace_file(&path, |file| {
             file.write_all(&json).map_err(|cause| Error::writing(&path, cause))
@@ -55,8 +53,14 @@ impl Pending {
         Self::read_file(&Self::path(folder))
     }
 
+    /// That of the folder, or else its last run if some output of that has been deleted.
+    pub fn due(folder: &Path) -> Result<Option<Self>> {
+        let damaged = || Self::finished(folder).filter(|_| !Folder::is_whole(folder));
+        Ok(Self::read(folder)?.or_else(damaged))
+    }
+
     /// The run whose outputs the folder has.
-    pub fn finished(folder: &Path) -> Option<Self> {
+    pub(super) fn finished(folder: &Path) -> Option<Self> {
         let last = Self::read_file(&folder.join(FINISHED)).ok()??;
         (fs::read_to_string(folder.join(Folder::RESOLVED)).ok()? == last.resolved).then_some(last)
     }
@@ -78,7 +82,7 @@ impl Pending {
         Experiment::parse(&self.portable, &folder.join(Folder::RESOLVED))
     }
 
-    /// If it stays, the next `report` merely does its work again.
+    /// Marks the folder's run as finished. If that fails, the next `report` merely does its work again.
     pub(super) fn clear(folder: &Path) {
         let _ = fs::rename(Self::path(folder), folder.join(FINISHED));
     }

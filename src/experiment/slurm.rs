@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::store::Key;
-use super::{Folder, Pending, Plan};
+use super::{Pending, Plan};
 use crate::base::{Error, Result, ranges, replace_file};
 
 /// What is still to be done for an experiment, and how Slurm is to be told.
@@ -22,7 +22,6 @@ pub struct Submission {
     /// Whether a job is needed to merge them.
     pub needs_merge: bool,
     pending: Pending,
-    count: NonZeroU32,
     out: PathBuf,
     /// The jobs' name, by which a later call knows them.
     name: String,
@@ -37,7 +36,7 @@ impl Submission {
     /// Compares `plan`, in `count` shards, with the folder `out` and with the `queue`. That was read
     /// first, so a shard that has ended since is in one or the other.
     pub fn new(plan: Plan<'_>, count: NonZeroU32, out: &Path, queue: &str) -> Result<Self> {
-        let pending = Pending::new(plan.experiment, Some(count))?.expect("shards have one");
+        let pending = Pending::new(plan.experiment, Some(count))?;
         let out = settled(out)?;
         if out.to_string_lossy().contains('\\') {
             return Err(Error::input("Slurm cannot write logs under a name with a backslash")
@@ -60,11 +59,10 @@ impl Submission {
         let (under_way, shards): (Vec<u32>, Vec<u32>) =
             unfinished.iter().partition(|&&it| queued.contains(&Some(it)));
         let is_merged = unfinished.is_empty()
-            && Pending::read(&out)?.is_none()
-            && Folder::is_whole(&out)
+            && Pending::due(&out)?.is_none()
             && Pending::finished(&out).is_some_and(|it| it.portable == pending.portable);
         let needs_merge = !shards.is_empty() || !is_merged && !queued.contains(&None);
-        Ok(Self { shards, under_way, needs_merge, pending, count, out, name })
+        Ok(Self { shards, under_way, needs_merge, pending, out, name })
     }
 
     /// The scripts of the array's tasks and of the merge, which run `program`, the first with `flags`.
@@ -77,7 +75,7 @@ impl Submission {
         let (program, out, file) =
             (quoted(program)?, quoted(&self.out)?, quoted(&self.experiment_file())?);
         let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
-        let shard = format!("\"$SLURM_ARRAY_TASK_ID\"/{}", self.count);
+        let shard = format!("\"$SLURM_ARRAY_TASK_ID\"/{}", self.pending.count());
         let commands =
             [format!("run {file} --shard {shard} --out {out}{flags}"), format!("report {out}")];
         Ok(commands.map(|command| format!("#!/bin/sh\nexec {program} {command}\n")))

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::file::reads_stdin;
 use super::fitter::Fitter;
 use super::store::Key;
 use super::tuning::Tuner;
@@ -67,7 +68,7 @@ impl Winner {
             );
         };
 
-        if source.path.as_deref() == Some(Path::new("-")) {
+        if reads_stdin(source) {
             let message =
                 "the experiment read standard input; give its data and settings to `train` itself";
             return Err(Error::input(message).at(folder.display()));

@@ -15,9 +15,6 @@ const LOSSES: &str = "losses.csv";
 /// The names of the files that [`write()`] writes.
 pub const NAMES: [&str; 5] = [Summary::FILE, REPORT, SCORES, LOSSES, Folder::RESOLVED];
 
-/// Those of them that every run has.
-pub const ALWAYS_WRITTEN: [&str; 3] = [Summary::FILE, REPORT, SCORES];
-
 /// Stages the summary, the report, the scores, any loss curves and the `resolved` experiment file.
 pub fn write(folder: &Folder, summary: &Summary, resolved: &str) -> Result<()> {
     let json = serde_json::to_string_pretty(summary).expect("a summary is JSON");

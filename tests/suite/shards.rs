@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bakeoff::experiment::{Status, Summary};
 
 use crate::run::{KNN, all_scores, example, prepared};
-use crate::support::{Sandbox, repository};
+use crate::support::repository;
 
 const MIXED: &str = "[evaluation]\nfolds = 5\ninner_folds = 2\nmetrics = ['log_loss']\n\
     [[model]]\nlearner = 'svm'\ngrid.c = [0.1, 1, 10]\n\
@@ -81,9 +81,25 @@ fn report_names_exactly_what_is_missing_and_rewrites_what_was_deleted() {
 
     sandbox.run(&["--shard", "2/2"]).succeeded();
     sandbox.bakeoff(&["report", "out"]).succeeded();
-    fs::remove_file(sandbox.path("out/report.html")).unwrap();
-    sandbox.bakeoff(&["report", "out"]).succeeded();
+    for name in ["out/report.html", "out/predictions-d.npz"] {
+        fs::remove_file(sandbox.path(name)).unwrap();
+        sandbox.bakeoff(&["report", "out"]).succeeded();
+        assert!(sandbox.path(name).exists(), "{name}");
+    }
     assert!(sandbox.read("out/report.html").contains("knn"));
+}
+
+#[test]
+fn test_rows_from_standard_input_are_not_asked_for_again() {
+    let sandbox = prepared(example("iris"), &format!("test = '-'\n{KNN}"));
+    let piped = |flags: &[&str]| {
+        let mut command = sandbox.command(&[&["run", "e.toml", "--out", "out"], flags].concat());
+        command.stdin(fs::File::open(sandbox.path("d.csv")).unwrap()).output().unwrap()
+    };
+    let refusal = String::from_utf8(piped(&["--shard", "1/2"]).stderr).unwrap();
+    assert!(refusal.contains("shards cannot share standard input"), "{refusal}");
+    assert!(piped(&[]).status.success());
+    sandbox.bakeoff(&["train", "--from", "out", "-o", "m"]).refused(&["read standard input;"]);
 }
 
 #[test]
@@ -210,7 +226,7 @@ fn on_slurm_a_killed_shard_is_submitted_again_and_the_scores_are_those_of_one_ru
 
 #[test]
 fn without_slurm_submit_says_so_and_writes_nothing() {
-    let sandbox: Sandbox = prepared(example("iris"), KNN);
+    let sandbox = prepared(example("iris"), KNN);
     let output =
         sandbox.command(&["submit", "e.toml", "--shards", "2"]).env("PATH", "").output().unwrap();
     assert!(String::from_utf8(output.stderr).unwrap().contains("cannot run Slurm's squeue"));
