@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::learners::values::number;
 use crate::pipeline::Recipe;
 use crate::pipeline::keys::{self, Fault};
 use crate::solvers::search::{self, Dimension, Trial};
@@ -153,10 +154,6 @@ fn dotted(table: Table) -> Vec<(String, Value)> {
         value => vec![(key, value)],
     };
     table.into_iter().flat_map(entries).collect()
-}
-
-fn number(value: &Value) -> Option<f64> {
-    value.as_float().or(value.as_integer().map(|whole| whole as f64))
 }
 
 fn ranks(numbers: &[f64]) -> Vec<usize> {

@@ -135,15 +135,15 @@ impl Fitter<'_> {
         let size = Size::of(self.dataset, table.rows());
         let fit = recipes.iter().map(|it| it.cost(size).bytes()).fold(1.0, f64::max);
         let scores = 8 * y.classes() * answers / recipes.len().max(1);
-        let job =
-            folds as f64 * (fit + (scores + 2 * answers * answer_bytes(y, self.outputs)) as f64);
+        let job = folds as f64
+            * (fit + (scores + 2 * answers * answer_bytes(y.classes(), self.outputs)) as f64);
         let busy = (CELLS_PER_WAVE / cells).min(MOST_FOLDS).max(rayon::current_num_threads());
         ((self.device.memory() as f64 / 2.0 / job) as usize).clamp(1, busy)
     }
 
     /// How many recipes' answers for `rows` rows may be held at once.
     pub fn most_members(&self, rows: usize) -> usize {
-        (ANSWER_BYTES / (rows * answer_bytes(&self.dataset.rows.y, self.outputs))).max(1)
+        (ANSWER_BYTES / (rows * answer_bytes(self.dataset.rows.y.classes(), self.outputs))).max(1)
     }
 
     /// The rows of `split` as a recipe takes them.

@@ -1,11 +1,12 @@
 //! What an experiment will do: its data checked, its folds fixed and its fits grouped.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::baseline::rare_class_notice;
+use super::file::reads_stdin;
 use super::fitter::{ANSWER_BYTES, share_work};
+use super::scoring::answer_bytes;
 use super::{Candidate, DataSummary, Experiment, predictions};
 use crate::base::split::{Folds, Population};
 use crate::base::{Error, Result, Task};
@@ -60,9 +61,9 @@ impl<'a> Plan<'a> {
             let dataset = plan.load(index)?;
             let mut planned = plan.split(index, &dataset)?;
             held += planned.bytes;
-            let is_once_only = source.path.as_deref() == Some(Path::new("-"));
-            planned.loaded = (experiment.data.len() == 1 || held <= memory / 4 || is_once_only)
-                .then_some(dataset);
+            planned.loaded =
+                (experiment.data.len() == 1 || held <= memory / 4 || reads_stdin(source))
+                    .then_some(dataset);
             plan.data.push(planned);
         }
         Ok(plan)
@@ -109,8 +110,8 @@ impl<'a> Plan<'a> {
         let kept: u64 = self.data.iter().filter(|it| it.loaded.is_some()).map(|it| it.bytes).sum();
         let of_data = |data: &PlannedData| {
             let tested = data.tested_rows();
-            let soft = Outputs::for_metrics(&data.summary.metrics).probabilities;
-            let answer = if soft { 4.0 + 8.0 * data.size.outputs } else { 8.0 };
+            let outputs = Outputs::for_metrics(&data.summary.metrics);
+            let answer = answer_bytes(data.size.outputs as usize, outputs) as f64;
             let rows = tested as f64 / data.folds() as f64;
             let fit = |group: &Vec<usize>| {
                 let all = group.iter().map(|&place| self.candidates[place]);

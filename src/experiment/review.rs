@@ -23,6 +23,8 @@ use crate::solvers::search::{self, Trial};
 
 /// How many bytes of candidates' predictions are held at once.
 const HELD_BYTES: usize = 64 << 20;
+/// How many models are judged side by side, each with its predictions in memory.
+const MOST_JUDGED: usize = 8;
 /// More curves than this could not be told apart in one chart.
 const MOST_DIAGNOSED: usize = 8;
 
@@ -34,14 +36,14 @@ pub(super) struct Review<'a> {
 }
 
 /// A `[[model]]` table's part in the verdict and the diagnostics.
-struct Judged<'a> {
+struct Judged {
     contender: Contender,
     evidence: Vec<f64>,
     profiles: Vec<Profile>,
-    best: &'a Candidate,
+    diagnosis: Diagnosis,
 }
 
-impl<'a> Review<'a> {
+impl Review<'_> {
     /// The data set's summary, the baseline's entry and the candidates'. Stages the predictions.
     pub fn score(&self, folder: &Folder) -> Result<(DataSummary, Entry, Vec<Entry>)> {
         let Sheet { summary, layout, .. } = self.sheet;
@@ -49,27 +51,35 @@ impl<'a> Review<'a> {
         let mut file = PredictionsFile::create(folder, summary, layout)?;
         let guesses = self.sheet.baseline();
         file.add(0, &guesses)?;
-        let baseline = self.baseline_entry(&guesses);
+        let mut baseline = self.blank_entry(0, None);
+        self.add_scores(&mut baseline, &guesses);
 
-        let (mut entries, mut judged) = (Vec::new(), Vec::new());
+        let (mut entries, mut tables) = (Vec::new(), Vec::new());
         for (table, model) in (1..).zip(&self.experiment.models) {
             let first = entries.len();
             let blocks = self.score_candidates(model, &scales, &mut file, &mut entries)?;
             entries[first..].iter_mut().for_each(|entry| entry.table = table);
-            judged.extend(self.judge(model, &entries[first..], blocks, &scales)?);
+            tables.push((model, first..entries.len(), blocks));
         }
         file.finish()?;
 
-        let own = |it: &mut Judged<'_>| (it.contender.clone(), std::mem::take(&mut it.evidence));
+        let each = tables.len().div_ceil(MOST_JUDGED);
+        let judged =
+            (tables.into_par_iter().with_min_len(each)).filter_map(|(model, own, blocks)| {
+                self.judge(model, &entries[own], blocks, &scales).transpose()
+            });
+        let mut judged: Vec<Judged> = judged.collect::<Result<_>>()?;
+
+        let own = |it: &mut Judged| (it.contender.clone(), std::mem::take(&mut it.evidence));
         let contenders =
             self.baseline_contender(guesses, &scales).into_iter().chain(judged.iter_mut().map(own));
         let verdict = Verdict::new(metric, &scales, contenders.collect());
         let find =
             |it: &Contender| judged.iter().find(|own| own.contender.candidate == it.candidate);
-        let leaders: Vec<&Judged<'_>> =
+        let leaders: Vec<&Judged> =
             verdict.ranking.iter().filter_map(find).take(MOST_DIAGNOSED).collect();
         let diagnostics = Diagnostics {
-            models: leaders.par_iter().map(|it| self.diagnose(it)).collect::<Result<_>>()?,
+            models: leaders.iter().map(|it| it.diagnosis.clone()).collect(),
             profiles: leaders.iter().flat_map(|it| it.profiles.clone()).collect(),
         };
         Ok((DataSummary { verdict, diagnostics, ..summary.clone() }, baseline, entries))
@@ -84,7 +94,8 @@ impl<'a> Review<'a> {
         entries: &mut Vec<Entry>,
     ) -> Result<Vec<Vec<f64>>> {
         let layout = &self.sheet.layout;
-        let each_bytes = layout.rows.len() * answer_bytes(&layout.truth.y, layout.outputs());
+        let each_bytes =
+            layout.rows.len() * answer_bytes(layout.truth.y.classes(), layout.outputs());
         let mut all_blocks = Vec::new();
         for part in model.candidates.chunks((HELD_BYTES / each_bytes).max(1)) {
             let first = entries.len() + 1;
@@ -117,12 +128,13 @@ impl<'a> Review<'a> {
     /// `None` if no candidate has a score.
     fn judge(
         &self,
-        model: &'a ModelTable,
+        model: &ModelTable,
         entries: &[Entry],
         blocks: Vec<Vec<f64>>,
         scales: &Scales<'_>,
-    ) -> Result<Option<Judged<'a>>> {
-        let metric = self.sheet.layout.metrics[0];
+    ) -> Result<Option<Judged>> {
+        let layout = &self.sheet.layout;
+        let metric = layout.metrics[0];
         let merit =
             |entry: &Entry| Some(metric.sign() * entry.mean(metric)?).filter(|it| it.is_finite());
         let trials: Vec<Trial> = search::grid(&model.grid.space())
@@ -141,7 +153,11 @@ impl<'a> Review<'a> {
         let optimism = optimism(&scored, self.experiment.seed);
 
         let best = &model.candidates[place];
-        let (prediction, facts) = self.gather_scored(best)?;
+        let Gathered::Whole(prediction, facts) =
+            self.sheet.gather(best, self.experiment, self.store)?
+        else {
+            unreachable!("a candidate with a score has all of its fits")
+        };
         let mut edges = model.grid.edges(&trials);
         let mut profiles = Profile::of(&model.label, &model.grid, &[&trials], metric.sign(), false);
         if let Some(search) = &best.search {
@@ -172,30 +188,12 @@ impl<'a> Review<'a> {
             interval: None,
             edges,
         };
-        Ok(Some(Judged { contender, evidence: scales.evidence(&prediction), profiles, best }))
-    }
-
-    fn gather_scored(&self, candidate: &Candidate) -> Result<(Prediction, Vec<Facts>)> {
-        match self.sheet.gather(candidate, self.experiment, self.store)? {
-            Gathered::Whole(prediction, facts) => Ok((prediction, facts)),
-            Gathered::Failed(_) => unreachable!("a candidate with a score has all of its fits"),
-        }
-    }
-
-    fn diagnose(&self, Judged { contender, best, .. }: &Judged<'_>) -> Result<Diagnosis> {
-        let (layout, (prediction, facts)) = (&self.sheet.layout, self.gather_scored(best)?);
         let mut diagnosis =
-            Diagnosis::new(&contender.model, &layout.truth, &prediction, &facts, self.schema);
+            Diagnosis::new(&model.label, &layout.truth, &prediction, &facts, self.schema);
         if layout.outputs().ranks_only && best.recipe.learner.ranks_uncalibrated() {
             diagnosis.curves.iter_mut().for_each(|curves| curves.calibration.clear());
         }
-        Ok(diagnosis)
-    }
-
-    fn baseline_entry(&self, guesses: &Prediction) -> Entry {
-        let mut entry = self.blank_entry(0, None);
-        self.add_scores(&mut entry, guesses);
-        entry
+        Ok(Some(Judged { contender, evidence: scales.evidence(&prediction), profiles, diagnosis }))
     }
 
     fn baseline_contender(

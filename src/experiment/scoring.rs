@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::Spread;
 use super::fitter::Split;
-use crate::base::{Prediction, Target, picked};
+use crate::base::{Prediction, picked};
 use crate::data::{Labelled, Outcome};
 use crate::learners::Outputs;
 use crate::metrics::{Metric, Truth};
@@ -41,11 +41,8 @@ pub(super) struct Layout {
 }
 
 /// The bytes of one candidate's answer for one row.
-pub fn answer_bytes(y: &Target, outputs: Outputs) -> usize {
-    match y {
-        Target::Classes { count, .. } if outputs.probabilities => 4 + 8 * count,
-        _ => 8,
-    }
+pub(super) fn answer_bytes(classes: usize, outputs: Outputs) -> usize {
+    if outputs.probabilities { 4 + 8 * classes } else { 8 }
 }
 
 impl Layout {

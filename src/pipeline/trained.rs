@@ -87,7 +87,7 @@ impl TrainedModel {
 
     /// The kind of target that it predicts.
     pub fn task(&self) -> Task {
-        if self.classes().is_empty() { Task::Regression } else { Task::Classification }
+        self.schema.task()
     }
 
     /// Why the fit stopped short of its optimum, if it did.
