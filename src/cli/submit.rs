@@ -32,7 +32,7 @@ pub struct Submit {
     /// Prints the plan and the job scripts, but submits and writes nothing
     #[arg(long)]
     dry_run: bool,
-    /// Options for sbatch, such as --partition=gpu --gres=gpu:1 --mem=16G
+    /// Options for sbatch, such as --partition=gpu --gres=gpu:1 --mem=16G. The merge asks for no GPU
     #[arg(last = true, value_name = "SBATCH_OPTIONS")]
     options: Vec<OsString>,
     #[command(flatten)]

@@ -24,6 +24,7 @@ mod predictions;
 mod results;
 mod review;
 mod run;
+mod sbatch;
 mod schema;
 mod scoring;
 mod search;

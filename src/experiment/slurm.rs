@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::sbatch::without_gpus;
 use super::store::Key;
 use super::{Pending, Plan};
 use crate::base::{Error, Result, ranges, replace_file};
@@ -83,6 +84,7 @@ impl Submission {
 
     /// Submits those of the two [`scripts`](Self::scripts) that are needed, each with the user's
     /// `options` for `sbatch`, and returns their jobs' numbers. At most `at_once` shards run together.
+    /// The merge asks for no GPU.
     pub fn submit(
         &self,
         [array, merge]: &[String; 2],
@@ -101,25 +103,38 @@ impl Submission {
         })?;
         fs::create_dir_all(self.logs()).map_err(|cause| Error::writing(&self.logs(), cause))?;
 
-        let sbatch = |log: &str, own: String, script: &str| {
+        let sbatch = |log: &str, options: &[OsString], own: &str, script: &str| {
             // Slurm expands `%` in this path.
             let logs = self.logs().to_string_lossy().replace('%', "%%");
-            let output = [format!("--output={logs}/{log}.log").into()];
-            let fixed =
-                ["--parsable".into(), format!("--job-name={}", self.name), own].map(OsString::from);
-            let arguments: Vec<OsString> =
-                output.into_iter().chain(options.iter().cloned()).chain(fixed).collect();
+            let mut arguments = vec![OsString::from(format!("--output={logs}/{log}.log"))];
+            arguments.extend_from_slice(options);
+            arguments.extend(
+                ["--parsable", &format!("--job-name={}", self.name), own].map(OsString::from),
+            );
             call("sbatch", &arguments, script)
                 .map(|said| said.trim().split(';').next().unwrap_or_default().to_owned())
         };
         let throttle = at_once.map_or(String::new(), |most| format!("%{most}"));
         let array = (!self.shards.is_empty()).then(|| {
-            sbatch("shard-%a-%A", format!("--array={}{throttle}", ranges(&self.shards)), array)
+            sbatch(
+                "shard-%a-%A",
+                options,
+                &format!("--array={}{throttle}", ranges(&self.shards)),
+                array,
+            )
         });
         let array = array.transpose()?;
         // `singleton` also waits for the jobs of earlier calls.
         let after = array.iter().map(|job| format!("afterany:{job},")).collect::<String>();
-        Ok([array, Some(sbatch("merge-%j", format!("--dependency={after}singleton"), merge)?)])
+        let merge_with =
+            |options| sbatch("merge-%j", options, &format!("--dependency={after}singleton"), merge);
+        let fewer = without_gpus(options);
+        let merge = match merge_with(&fewer) {
+            // Some partitions refuse a job that asks for no GPU.
+            Err(_) if fewer != options => merge_with(options),
+            job => job,
+        };
+        Ok([array, Some(merge?)])
     }
 
     /// The folder of the jobs' output.
