@@ -40,10 +40,9 @@ fn estimates(summary: &Summary) -> String {
             r##"<tr><td class="text"><a href="#data-{index}">{name}</a></td><td class="text soft">{metric}</td>"##
         );
         for &model in &models {
-            let estimate =
-                data.verdict.ranking.iter().find(|it| it.model == *model).map(|it| it.estimate);
-            let leads = estimate.is_some_and(|it| it == data.verdict.ranking[0].estimate);
-            let text = estimate.map_or("-".into(), |it| format.show(it));
+            let contender = data.verdict.ranking.iter().find(|it| it.model == *model);
+            let leads = contender.is_some_and(|it| data.verdict.rank(it) == 1);
+            let text = contender.map_or("-".into(), |it| format.show(it.estimate));
             let _ = write!(html, r#"<td class="{}">{text}</td>"#, if leads { "lead" } else { "" });
         }
     }
