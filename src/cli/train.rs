@@ -14,7 +14,7 @@ use crate::data::{self, Batches, Dataset, Source};
 use crate::device::{Choice, Device};
 use crate::experiment::Winner;
 use crate::learners::Context;
-use crate::pipeline::{TrainedModel, Trainer, Update, keys};
+use crate::pipeline::{TrainedModel, Trainer, Update, keys, threshold_notice};
 use crate::report::terminal;
 
 #[derive(Args)]
@@ -103,6 +103,9 @@ impl Train {
             .filter(|text| !dataset.notices.contains(text))
             .for_each(|text| console::notice(&text));
         model.save(&self.output)?;
+        if model.recipe().has_any_threshold() {
+            threshold_notice(model.schema()).iter().for_each(|text| console::notice(text));
+        }
         if let Some(reason) = model.unconverged() {
             console::notice(&format!("the fit did not converge: {reason}"));
         }

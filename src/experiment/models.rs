@@ -54,6 +54,13 @@ impl Candidate {
         settings
     }
 
+    /// Whether it has a `threshold` anywhere, or tunes one.
+    pub(super) fn has_any_threshold(&self) -> bool {
+        let mut tuned = self.search.iter().flat_map(|search| &search.axes.0);
+        tuned.any(|axis| axis.key.rsplit('.').next() == Some("threshold"))
+            || self.recipe.has_any_threshold()
+    }
+
     /// The most fits that it takes on one fold.
     pub(super) fn fits_per_fold(&self, inner_folds: usize) -> usize {
         1 + self.search.as_ref().map_or(0, |search| search.trials() * inner_folds)

@@ -14,7 +14,7 @@ use crate::data::{self, Dataset, Outcome, Source};
 use crate::learners::{Blueprint, Outputs, Size};
 use crate::metrics::Metric;
 use crate::pipeline::keys::Fault;
-use crate::pipeline::{Need, check_classes};
+use crate::pipeline::{Need, check_classes, threshold_notice};
 
 /// A tested row's place in its fold, its number and its outcome are held throughout.
 const TESTED_ROW_BYTES: u64 = 16;
@@ -177,6 +177,8 @@ impl<'a> Plan<'a> {
             }
             Outcome::Values => (None, None),
         };
+        let has_threshold = || self.candidates.iter().any(|it| it.has_any_threshold());
+        notices.extend(threshold_notice(&dataset.schema).filter(|_| has_threshold()));
         let taken: Vec<&str> = self.files().collect();
         let summary = DataSummary {
             metrics: self.metrics(&name, dataset, &mut notices)?,

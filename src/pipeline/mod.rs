@@ -22,6 +22,7 @@ pub use arrays::Label;
 pub use budget::Need;
 pub use preparation::{ClassWeight, Cutoff, Preparation, Resample, SelectBy};
 pub use recipe::Recipe;
+pub(crate) use recipe::threshold_notice;
 pub use trained::TrainedModel;
 pub use trainer::Trainer;
 pub use update::Update;

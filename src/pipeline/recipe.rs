@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::keys::{self, Fault};
 use super::{ClassWeight, Cutoff, Preparation, Resample, registry};
 use crate::base::{Error, Result, Task, unknown};
-use crate::data::{Scale, Schema};
+use crate::data::{Outcome, Scale, Schema};
 use crate::learners::{AnyLearner, BadSetting, Blueprint, Updating};
 
 /// Everything that decides how a model is fitted, checked but not yet tied to any data.
@@ -92,6 +92,11 @@ impl Recipe {
         self.learner.idle_setting().or_else(|| self.preparation.idle_setting())
     }
 
+    /// Whether it, or a model inside it, has a `threshold`.
+    pub(crate) fn has_any_threshold(&self) -> bool {
+        self.preparation.threshold != Cutoff::None || nests_threshold(&self.learner.settings())
+    }
+
     /// Refuses data whose target the learner cannot fit.
     pub fn check_task(&self, schema: &Schema) -> Result<()> {
         let task = schema.task();
@@ -108,4 +113,29 @@ impl Recipe {
         let how = if could { " with these settings" } else { "" };
         Err(Error::input(format!("{name}{how} does not do {task}, which `{target}` calls for")))
     }
+}
+
+/// Whether a nested model among `settings`, at any depth, has a `threshold`.
+fn nests_threshold(settings: &toml::Table) -> bool {
+    let values = settings
+        .values()
+        .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    values.filter_map(toml::Value::as_table).filter(|it| it.contains_key("learner")).any(|model| {
+        model.get("threshold").is_some_and(|it| it.as_str() != Some("none"))
+            || nests_threshold(model)
+    })
+}
+
+/// Says which class a `threshold` is for, if there are more than two. Of two, reading the data has
+/// named the positive one.
+pub(crate) fn threshold_notice(schema: &Schema) -> Option<String> {
+    let Outcome::Classes { names, positive } = &schema.outcome else { return None };
+    (names.len() > 2).then(|| {
+        format!(
+            "`threshold` applies to the class {:?} against the other {}; `positive` chooses that \
+             class, and by default it is the rarest",
+            names[*positive as usize],
+            names.len() - 1
+        )
+    })
 }

@@ -6,7 +6,6 @@ use bakeoff::Device;
 use bakeoff::base::random::stream;
 use bakeoff::base::{Prediction, Target};
 use bakeoff::data::{Dataset, Outcome};
-use bakeoff::experiment::Summary;
 use bakeoff::learners::{Context, Examples};
 use bakeoff::metrics::{Metric, Threshold, Truth};
 use bakeoff::pipeline::Recipe;
@@ -16,7 +15,7 @@ use rand::RngExt;
 
 use crate::every_learner::sparse;
 use crate::fitted::{answers, classes, csv, fit, shares};
-use crate::run::prepared;
+use crate::run::{KNN, example, prepared};
 use crate::support::{repository, seeded};
 
 /// One row in eleven is positive, and lies somewhat higher than the others.
@@ -78,6 +77,25 @@ fn a_threshold_moves_the_class_and_leaves_the_probabilities() {
     assert_eq!(answers(&low, &data), expected);
 }
 
+#[test]
+fn among_many_classes_a_threshold_says_which_it_is_for() {
+    let said = |rest: &str| prepared(example("wine"), rest).run(&["--dry-run"]).succeeded().stderr;
+    let notice =
+        |class| format!("`threshold` applies to the class \"{class}\" against the other 2");
+    for model in [
+        "learner = 'knn'\nthreshold = 0.2",
+        "learner = 'knn'\ntune.threshold = ['none', 0.2]",
+        "learner = 'voting'\nvote = 'hard'\nmembers = [{ learner = 'knn', threshold = 0.2 }, 'tree']",
+    ] {
+        assert!(said(&format!("[[model]]\n{model}")).contains(&notice("class_2")), "{model}");
+    }
+    assert!(!said(KNN).contains("threshold"));
+
+    let train = "train d.csv -l knn --set threshold=0.2 --positive class_0 -o m";
+    let ended = prepared(example("wine"), "").bakeoff(&Vec::from_iter(train.split(' ')));
+    assert!(ended.succeeded().stderr.contains(&notice("class_0")));
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
 
@@ -109,28 +127,28 @@ proptest! {
 fn every_remedy_of_the_example_raises_the_recall_and_no_test_row_changes() {
     let config = std::fs::read_to_string(repository("configs/imbalanced.toml")).unwrap();
     let sandbox = prepared(skewed(), &config[config.find("[evaluation]").unwrap()..]);
-    sandbox.run(&[]).succeeded();
-    let summary: Summary = serde_json::from_str(&sandbox.read("out/summary.json")).unwrap();
+    let summary = sandbox.results();
     let recall = |place: usize| summary.results[place].mean(Metric::Recall).unwrap();
     assert_eq!(summary.results.len(), 8);
     for (place, entry) in summary.results.iter().enumerate().skip(1) {
         assert!(recall(place) > recall(0) + 0.1, "{:?}", entry.params);
-        assert!(entry.folds.iter().all(|fold| fold.rows == 220));
     }
+    assert_eq!(
+        Vec::from_iter(sandbox.scores().iter().map(|row| &row["test_rows"])),
+        ["220"; 8 * 5]
+    );
 }
 
 #[test]
 fn a_grid_of_thresholds_gives_the_scores_of_separate_tables() {
-    let tree = "[[model]]\nlearner = 'naive_bayes'\n";
+    let model = "[[model]]\nlearner = 'naive_bayes'\n";
     let scores = |rest: String| {
-        let sandbox = prepared(skewed(), &rest);
-        sandbox.run(&[]).succeeded();
-        let summary: Summary = serde_json::from_str(&sandbox.read("out/summary.json")).unwrap();
+        let summary = prepared(skewed(), &rest).results();
         Vec::from_iter(summary.results.iter().map(|it| (it.mean(Metric::F1), it.shared_by)))
     };
-    let together = scores(format!("{tree}grid.threshold = [0.2, 'f1', 'mcc']"));
+    let together = scores(format!("{model}grid.threshold = [0.2, 'f1', 'mcc']"));
     for (threshold, (f1, shared_by)) in ["0.2", "'f1'", "'mcc'"].iter().zip(together) {
-        assert_eq!((scores(format!("{tree}threshold = {threshold}"))[0].0, 3), (f1, shared_by));
+        assert_eq!((scores(format!("{model}threshold = {threshold}"))[0].0, 3), (f1, shared_by));
     }
 }
 
@@ -139,8 +157,7 @@ fn a_rare_class_changes_the_default_ranking_and_the_run_says_so() {
     let first_metric = |csv: String, says: bool| {
         let sandbox = prepared(csv, "[[model]]\nlearner = 'logistic'");
         assert_eq!(sandbox.run(&[]).succeeded().stderr.contains("\"1\" is rare (9.1% of"), says);
-        serde_json::from_str::<Summary>(&sandbox.read("out/summary.json")).unwrap().data[0].metrics
-            [0]
+        sandbox.summary().data[0].metrics[0]
     };
     assert_eq!(first_metric(skewed(), true), Metric::BalancedAccuracy);
     assert_eq!(
