@@ -24,7 +24,7 @@ pub struct Folder {
 impl Folder {
     /// The experiment file that `compare` leaves. A later run may well be of this very file, so
     /// none removes it.
-    pub const EXPERIMENT: &str = "experiment.toml";
+    pub(crate) const EXPERIMENT: &str = "experiment.toml";
     /// The experiment with everything written out.
     pub const RESOLVED: &str = "resolved.toml";
 
@@ -47,7 +47,7 @@ impl Folder {
     }
 
     /// Only checks that `names` may be written in the folder, which another process may hold.
-    pub fn check<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    pub(crate) fn check<'a>(path: &Path, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         Self::checked(path, names).map(drop)
     }
 
@@ -84,12 +84,12 @@ impl Folder {
     }
 
     /// A new file that [`Folder::commit`] will give the name `name`.
-    pub fn stage(&self, name: &str) -> Result<File> {
+    pub(crate) fn stage(&self, name: &str) -> Result<File> {
         File::create_new(self.staging().join(name)).map_err(self.failure(name))
     }
 
     /// Stages a file with this content.
-    pub fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+    pub(crate) fn write(&self, name: &str, content: &[u8]) -> Result<()> {
         self.stage(name)?.write_all(content).map_err(self.failure(name))
     }
 

@@ -26,7 +26,7 @@ const MOST_READABLE_COLUMNS: usize = 200;
 
 /// An experiment file made for one data set.
 #[derive(Clone, Debug)]
-pub struct LineUp {
+pub(crate) struct LineUp {
     /// The file's text.
     pub text: String,
     /// Each learner that it leaves out for this data, with the reason.

@@ -17,7 +17,7 @@ use crate::device::Device;
 
 /// Some fits of one model on one data set that are not done.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Missing {
+pub(super) struct Missing {
     /// The data set's name.
     pub data: String,
     /// The model's name.
@@ -57,7 +57,7 @@ impl fmt::Display for Missing {
 
 impl Plan<'_> {
     /// The fits that the store in the folder `out` lacks, if the plan is cut into so many `shards`.
-    pub fn missing(mut self, out: &Path, shards: NonZeroU32) -> Result<Vec<Missing>> {
+    pub(super) fn missing(mut self, out: &Path, shards: NonZeroU32) -> Result<Vec<Missing>> {
         let (store, deal) = (Store::open(&Folder::store_in(out))?, Deal::new(&self, shards));
         let mut missing = Vec::new();
         self.each_data(|plan, mut turn| {
@@ -69,7 +69,7 @@ impl Plan<'_> {
 
     /// Scores the `pending` run of this plan from the store in `folder`, and stages its predictions.
     /// If fits are missing, the error lists them.
-    pub fn merge(mut self, folder: &Folder, pending: &Pending) -> Result<Summary> {
+    pub(crate) fn merge(mut self, folder: &Folder, pending: &Pending) -> Result<Summary> {
         let (store, count) = (Store::open(&Folder::store_in(folder.path()))?, pending.count());
         let (deal, mut scored, mut missing) =
             (Deal::new(&self, count), Scored::default(), Vec::new());

@@ -1,7 +1,8 @@
 //! The experiment file, the plan made from it, running that plan, and judging what it found.
 //!
 //! [`Experiment::read`] checks the file, [`Plan::new`] loads the data and fixes the folds, and
-//! [`Plan::run`] does the fits that the folder's store lacks and scores every candidate.
+//! [`Plan::run`] does the fits that the folder's store lacks and scores every candidate. The outputs
+//! appear after [`files::write`](crate::report::files::write) and [`Folder::commit`].
 
 mod axes;
 mod baseline;
@@ -43,18 +44,19 @@ pub use diagnostics::{Diagnosis, Diagnostics, Profile};
 pub use evaluation::{Evaluation, Method};
 pub use file::{Experiment, Timeout};
 pub use folder::Folder;
-pub use line_up::LineUp;
-pub use merge::Missing;
 pub use models::{Candidate, ModelTable};
 pub use overall::{MeanRank, Overall};
-pub use pending::Pending;
-pub use plan::{Plan, PlannedData};
+pub use plan::Plan;
 pub use predictions::StoredPredictions;
 pub use results::{DataSummary, Entry, FoldScores, Spread, Status, Summary, Timing, Tuning};
 pub use run::Progress;
-pub use schema::json_schema;
 pub use search::Strategy;
-pub use shard::Shard;
-pub use slurm::Submission;
 pub use verdict::{Comparison, Contender, Test, Verdict};
 pub use winner::Winner;
+
+pub(crate) use line_up::LineUp;
+pub(crate) use pending::Pending;
+pub(crate) use plan::PlannedData;
+pub(crate) use schema::json_schema;
+pub(crate) use shard::Shard;
+pub(crate) use slurm::Submission;

@@ -15,7 +15,7 @@ const FINISHED: &str = ".bakeoff/finished.json";
 
 /// A run whose outputs have not been written yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pending {
+pub(crate) struct Pending {
     /// How many shards it is cut into, if it is.
     pub shards: Option<NonZeroU32>,
     /// The text of [`Experiment::resolved`].

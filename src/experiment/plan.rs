@@ -21,7 +21,7 @@ const TESTED_ROW_BYTES: u64 = 16;
 
 /// One data set's part of a plan.
 #[derive(Debug)]
-pub struct PlannedData {
+pub(crate) struct PlannedData {
     /// What it is, and how it is scored.
     pub summary: DataSummary,
     /// The folds of each repeat, which all models share.
@@ -40,13 +40,13 @@ pub struct PlannedData {
 #[derive(Debug)]
 pub struct Plan<'a> {
     /// The experiment.
-    pub experiment: &'a Experiment,
+    pub(crate) experiment: &'a Experiment,
     /// Every candidate, in the file's order.
-    pub candidates: Vec<&'a Candidate>,
+    pub(crate) candidates: Vec<&'a Candidate>,
     /// The candidates' places, grouped by the work that they share.
-    pub groups: Vec<Vec<usize>>,
+    pub(crate) groups: Vec<Vec<usize>>,
     /// The data sets.
-    pub data: Vec<PlannedData>,
+    pub(crate) data: Vec<PlannedData>,
     pub(super) started: Instant,
     pub(super) load_seconds: f64,
     memory: Option<u64>,
@@ -70,7 +70,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The plan of an experiment whose one data set has just been read, which took `reading`.
-    pub fn of_loaded(
+    pub(crate) fn of_loaded(
         experiment: &'a Experiment,
         dataset: Dataset,
         reading: Duration,
@@ -95,18 +95,18 @@ impl<'a> Plan<'a> {
     }
 
     /// The number of folds of all data sets.
-    pub fn folds(&self) -> usize {
+    pub(crate) fn folds(&self) -> usize {
         self.data.iter().map(PlannedData::folds).sum()
     }
 
     /// How many fits there are on one fold, with those of the searches.
-    pub fn fits_per_fold(&self) -> usize {
+    pub(crate) fn fits_per_fold(&self) -> usize {
         let inner_folds = self.experiment.evaluation.inner_folds();
         self.candidates.iter().map(|it| it.fits_per_fold(inner_folds)).sum()
     }
 
     /// The least memory in which it can run.
-    pub fn need(&self) -> Need {
+    pub(crate) fn need(&self) -> Need {
         let kept: u64 = self.data.iter().filter(|it| it.loaded.is_some()).map(|it| it.bytes).sum();
         let of_data = |data: &PlannedData| {
             let tested = data.tested_rows();

@@ -10,7 +10,7 @@ use crate::pipeline::Preparation;
 use crate::pipeline::registry::{Entry, LEARNERS, properties, schema_of};
 
 /// The schema, made from the types that the file is read into.
-pub fn json_schema() -> Value {
+pub(crate) fn json_schema() -> Value {
     let one_or_many = |name: &str| {
         let table = json!({ "$ref": format!("#/definitions/{name}") });
         json!({ "anyOf": [{ "type": "array", "items": table }, table] })

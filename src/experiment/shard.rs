@@ -25,7 +25,7 @@ const LEAST_SECONDS: f64 = 1e-4;
 
 /// One of several shares of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Shard {
+pub(crate) struct Shard {
     /// Which, from 1.
     pub number: u32,
     /// Of how many.
@@ -135,7 +135,7 @@ impl Deal {
 
 impl Plan<'_> {
     /// How many pairs of a candidate and a fold are the `shard`'s.
-    pub fn share_of(&self, shard: Shard) -> usize {
+    pub(crate) fn share_of(&self, shard: Shard) -> usize {
         let Deal { teams, owners } = Deal::new(self, shard.count);
         let all = owners.iter().flat_map(|of_data| teams.iter().flat_map(|&team| &of_data[team]));
         all.filter(|&&owner| owner == shard.number).count()
@@ -143,7 +143,7 @@ impl Plan<'_> {
 
     /// Does those of the shard's fits that the store in the folder `out` lacks. It takes no lock, so
     /// all shards may run at once. Returns why any of its candidates failed.
-    pub fn run_shard(
+    pub(crate) fn run_shard(
         mut self,
         shard: Shard,
         device: &Device,

@@ -15,7 +15,7 @@ use crate::base::{Error, Result, ranges, replace_file};
 
 /// What is still to be done for an experiment, and how Slurm is to be told.
 #[derive(Debug)]
-pub struct Submission {
+pub(crate) struct Submission {
     /// The unfinished shards that Slurm does not have yet.
     pub shards: Vec<u32>,
     /// The unfinished ones that it has queued or running.

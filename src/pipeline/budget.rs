@@ -8,7 +8,7 @@ use crate::base::{Error, Result};
 
 /// An estimate of the least memory in which a job can run, with one fit at a time and no caches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Need {
+pub(crate) struct Need {
     /// For the loaded data.
     pub data: u64,
     /// For the largest step beside it.

@@ -50,7 +50,7 @@ impl From<Fault> for Error {
 }
 
 /// Reads `table` as a `T`.
-pub fn read<T: DeserializeOwned>(table: toml::Table) -> Result<T, Fault> {
+pub(crate) fn read<T: DeserializeOwned>(table: toml::Table) -> Result<T, Fault> {
     serde_path_to_error::deserialize(toml::Value::Table(table)).map_err(|error| {
         let (mut path, mut key) = (Vec::new(), None);
         for segment in error.path() {
@@ -166,7 +166,7 @@ fn step_into<'a>(
 }
 
 /// Reads `KEY=VALUE`, where the value is TOML or else a bare word.
-pub fn assignment(text: &str) -> Result<(String, toml::Value), String> {
+pub(crate) fn assignment(text: &str) -> Result<(String, toml::Value), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     let (key, value) = (key.trim().into(), value.trim());
     match value.parse::<toml::Value>() {

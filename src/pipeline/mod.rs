@@ -19,7 +19,7 @@ mod update;
 mod weighting;
 
 pub use arrays::Label;
-pub use budget::Need;
+pub(crate) use budget::Need;
 pub use preparation::{ClassWeight, Cutoff, Preparation, Resample, SelectBy};
 pub use recipe::Recipe;
 pub(crate) use recipe::threshold_notice;

@@ -66,7 +66,7 @@ impl TrainedModel {
     }
 
     /// Whether the file at `path` starts as a model file does.
-    pub fn is_model_file(path: &Path) -> bool {
+    pub(crate) fn is_model_file(path: &Path) -> bool {
         read_start(path).is_ok_and(|(_, start)| is_signed(&start))
     }
 

@@ -45,7 +45,7 @@ impl Recipe {
     }
 
     /// Refuses a `key` that is no setting of the learner called `name`, nor among `others`.
-    pub fn check_key(name: &str, key: &str, others: &[&str]) -> Result<(), Fault> {
+    pub(crate) fn check_key(name: &str, key: &str, others: &[&str]) -> Result<(), Fault> {
         let schema = registry::find(name).map_err(|fault| fault.under("learner"))?.schema();
         let own = registry::properties(&schema).map(|(key, _)| key);
         let known: Vec<&str> = own.chain(Preparation::KEYS).chain(others.iter().copied()).collect();
@@ -79,7 +79,7 @@ impl Recipe {
     }
 
     /// Whether a file can be fitted a batch at a time, as nothing in it depends on all the rows.
-    pub fn streams(&self) -> bool {
+    pub(crate) fn streams(&self) -> bool {
         let Preparation { class_weight, resample, select, threshold, .. } = &self.preparation;
         self.learner.updating() == Some(Updating::Streaming)
             && (*resample, select.0) == (Resample::None, None)
@@ -98,7 +98,7 @@ impl Recipe {
     }
 
     /// Refuses data whose target the learner cannot fit.
-    pub fn check_task(&self, schema: &Schema) -> Result<()> {
+    pub(crate) fn check_task(&self, schema: &Schema) -> Result<()> {
         let task = schema.task();
         let (name, target) = (self.learner.name(), &schema.target);
         if let (Task::Regression, Some(key)) = (task, self.preparation.key_for_classes()) {

@@ -66,7 +66,7 @@ impl Entry {
     }
 
     /// Whether its models can take further rows.
-    pub fn is_updatable(&self) -> bool {
+    pub(crate) fn is_updatable(&self) -> bool {
         self.with(toml::Table::new(), Scale::Auto).is_ok_and(|it| it.updating().is_some())
     }
 
@@ -96,7 +96,7 @@ pub fn find(name: &str) -> Result<&'static Entry, Fault> {
 }
 
 /// The JSON Schema of `T`, with the types of its fields written in place.
-pub fn schema_of<T: JsonSchema>() -> Schema {
+pub(crate) fn schema_of<T: JsonSchema>() -> Schema {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>()
 }

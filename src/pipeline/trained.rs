@@ -120,7 +120,7 @@ impl TrainedModel {
     }
 
     /// Refuses `outputs` that this model cannot give.
-    pub fn check_outputs(&self, outputs: Outputs) -> Result<()> {
+    pub(crate) fn check_outputs(&self, outputs: Outputs) -> Result<()> {
         if outputs.probabilities && self.task() == Task::Regression {
             let target = &self.schema.target;
             return Err(Error::input(format!(
@@ -136,7 +136,7 @@ impl TrainedModel {
     }
 
     /// The same for one part of a longer table. `rows_before` counts on, so that an error can name its row.
-    pub fn predict_part(
+    pub(crate) fn predict_part(
         &self,
         x: Arc<Table>,
         outputs: Outputs,

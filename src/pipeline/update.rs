@@ -19,7 +19,7 @@ pub struct Update {
 
 impl TrainedModel {
     /// Refuses a model that cannot take further rows, and says why.
-    pub fn check_updatable(&self) -> Result<Updating> {
+    pub(crate) fn check_updatable(&self) -> Result<Updating> {
         let (learner, preparation) = (&self.recipe.learner, &self.recipe.preparation);
         let Some(updating) = learner.updating() else {
             let able = super::registry::LEARNERS.iter().filter(|entry| entry.is_updatable());
@@ -48,7 +48,7 @@ impl TrainedModel {
     }
 
     /// Goes on with the `rest` of the file whose start the model was fitted on.
-    pub fn finish(self, rest: &mut Batches, context: &Context) -> Result<(Self, Update)> {
+    pub(crate) fn finish(self, rest: &mut Batches, context: &Context) -> Result<(Self, Update)> {
         self.update_from(0, rest, context)
     }
 

@@ -8,7 +8,7 @@ use crate::experiment::{Folder, Summary};
 use crate::metrics::Metric;
 
 /// The name of the HTML report.
-pub const REPORT: &str = "report.html";
+pub(crate) const REPORT: &str = "report.html";
 const SCORES: &str = "scores.csv";
 const LOSSES: &str = "losses.csv";
 

@@ -20,7 +20,7 @@ struct Setting {
 }
 
 /// One line for each learner.
-pub fn list() -> String {
+pub(crate) fn list() -> String {
     let row = |entry: &Entry| {
         let about = description(entry.schema().as_value());
         let summary = about.split_inclusive(". ").next().unwrap_or_default().trim_end().into();
@@ -31,7 +31,7 @@ pub fn list() -> String {
 }
 
 /// One learner's settings with their defaults, for the terminal.
-pub fn help(entry: &Entry) -> String {
+pub(crate) fn help(entry: &Entry) -> String {
     let schema = entry.schema();
     let mut text = format!("{} ({})\n", entry.name, tasks(entry));
     text += &wrapped(&description(schema.as_value()), 0);

@@ -1,13 +1,13 @@
 //! Terminal, CSV, JSON and HTML views of results.
 
-pub mod devices;
+pub(crate) mod devices;
 pub mod explanation;
 pub mod files;
-pub mod html;
-pub mod inspection;
+mod html;
+pub(crate) mod inspection;
 pub mod learners;
 mod listing;
-pub mod predictions;
+pub(crate) mod predictions;
 pub mod terminal;
-pub mod text;
+pub(crate) mod text;
 pub mod tree;

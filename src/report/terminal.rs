@@ -48,7 +48,7 @@ pub fn ranking(summary: &Summary) -> String {
 }
 
 /// A saved model's scores.
-pub fn scores(scores: &[(Metric, Option<f64>)]) -> String {
+pub(crate) fn scores(scores: &[(Metric, Option<f64>)]) -> String {
     let row = |&(metric, score): &(Metric, Option<f64>)| {
         vec![
             metric.to_string(),
@@ -59,13 +59,13 @@ pub fn scores(scores: &[(Metric, Option<f64>)]) -> String {
 }
 
 /// The same as one JSON object, with null for a metric that is undefined.
-pub fn scores_json(scores: &[(Metric, Option<f64>)]) -> String {
+pub(crate) fn scores_json(scores: &[(Metric, Option<f64>)]) -> String {
     let object = scores.iter().map(|&(metric, score)| (metric.to_string(), score));
     format!("{:#}\n", serde_json::Value::from_iter(object))
 }
 
 /// A data set's size and target.
-pub fn dataset(rows: usize, schema: &Schema) -> String {
+pub(crate) fn dataset(rows: usize, schema: &Schema) -> String {
     let (rows, columns) = (counted(rows, "row"), counted(schema.columns.len(), "column"));
     let task = match schema.classes() {
         0 => "regression".into(),
