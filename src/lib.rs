@@ -51,6 +51,7 @@ pub mod report;
 #[doc(hidden)]
 pub mod cli;
 
+pub use base::memory::HugePages;
 pub use base::{Error, Result};
 pub use device::Device;
 pub use metrics::Metric;

@@ -1,5 +1,6 @@
 //! Large allocations.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::{Pod, Zeroable};
@@ -9,25 +10,57 @@ use bytemuck::{Pod, Zeroable};
 /// Faulting in a table 4 KiB at a time can cost more than filling it, and random access to it
 /// then misses the TLB.
 pub fn zeros<T: Zeroable>(len: usize) -> Vec<T> {
-    let mut values = bytemuck::zeroed_vec(len);
-    prefer_huge_pages(&mut values);
+    let mut values: Vec<T> = bytemuck::zeroed_vec(len);
+    prefer_huge_pages(values.as_mut_ptr().cast(), len * size_of::<T>());
     values
 }
 
-#[cfg(target_os = "linux")]
-fn prefer_huge_pages<T>(values: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let start = values.as_mut_ptr().cast::<u8>();
-    let skipped = start.align_offset(HUGE_PAGE);
-    let whole = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if whole > 0 {
-        // SAFETY: the range lies inside `values`, and this advice changes no byte of it.
-        unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+/// The system's allocator, with every large block on huge pages as [`zeros`] has them. A program
+/// takes it up with `#[global_allocator]`.
+#[derive(Clone, Copy, Debug)]
+pub struct HugePages;
+
+// SAFETY: every call goes to the system's allocator as it is, and its answer comes back as it is.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        prefer_huge_pages(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        prefer_huge_pages(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract, and the system allocated `block`.
+        prefer_huge_pages(unsafe { System.realloc(block, layout, bytes) }, bytes)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract, and the system allocated `block`.
+        unsafe { System.dealloc(block, layout) }
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_: &mut [T]) {}
+/// Returns `block`, which is null or has `_bytes` bytes.
+#[inline(always)]
+fn prefer_huge_pages(block: *mut u8, _bytes: usize) -> *mut u8 {
+    #[cfg(target_os = "linux")]
+    if _bytes >= 2 << 20 && !block.is_null() {
+        // SAFETY: neither call reads or changes a byte of memory.
+        unsafe {
+            // Advice on part of a mapping would split it, and it could then grow only by copying.
+            let before = block.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            libc::madvise(
+                block.wrapping_sub(before).cast(),
+                before + _bytes + size_of::<usize>(),
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
+    block
+}
 
 /// Zeros that start on a cache line, so that no vector load straddles two.
 #[derive(Debug, Default)]
