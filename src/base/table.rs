@@ -49,6 +49,13 @@ impl SparseRows {
         }
         self.starts.push(self.values.len());
     }
+
+    /// One row's columns and values.
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> (&[u32], &[f32]) {
+        let entries = self.starts[row]..self.starts[row + 1];
+        (&self.columns[entries.clone()], &self.values[entries])
+    }
 }
 
 /// One row of a table.
@@ -186,13 +193,13 @@ impl Table {
     }
 
     /// One row.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: usize) -> Row<'_> {
         match &self.cells {
             Cells::Dense(cells) => Row::Dense(&cells[row * self.columns..][..self.columns]),
             Cells::Sparse(sparse) => {
-                let entries = sparse.starts[row]..sparse.starts[row + 1];
-                Row::Sparse(&sparse.columns[entries.clone()], &sparse.values[entries])
+                let (columns, values) = sparse.row(row);
+                Row::Sparse(columns, values)
             }
         }
     }

@@ -112,38 +112,47 @@ struct Scored<'a> {
 }
 
 impl Scored<'_> {
-    /// The derivative of the row's cross-entropy with respect to the `factor` on its scores. A share
-    /// `doubt` of its truth is spread over all classes.
-    fn slope(&self, factor: f64, doubt: f64) -> f64 {
+    /// The first two derivatives of the row's cross-entropy with respect to the `factor` on its
+    /// scores. A share `doubt` of its truth is spread over all classes.
+    fn slopes(&self, factor: f64, doubt: f64) -> [f64; 2] {
         let best = self.scores.iter().copied().fold(f32::MIN, f32::max);
         let gap = |score: f32| f64::from(score) - f64::from(best);
-        let (mut odds, mut expected, mut sum) = (0.0, 0.0, 0.0);
+        let (mut odds, mut expected, mut square, mut sum) = (0.0, 0.0, 0.0, 0.0);
         for gap in self.scores.iter().copied().map(gap) {
             let own = (factor * gap).exp();
             (odds, expected, sum) = (odds + own, expected + own * gap, sum + gap);
+            square += own * gap * gap;
         }
+        let (expected, square) = (expected / odds, square / odds);
         let mean = sum / self.scores.len() as f64;
         let wanted = (1.0 - doubt) * gap(self.scores[self.class]) + doubt * mean;
-        self.weight * (expected / odds - wanted)
+        [expected - wanted, square - expected * expected].map(|it| self.weight * it)
     }
 }
 
-/// The factor on the scores with the least cross-entropy, by bisection on its logarithm. Truths are
-/// softened as in Platt (1999), so that separated classes leave it finite.
+/// The factor on the scores with the least cross-entropy, by Newton's method inside a bracket. Truths
+/// are softened as in Platt (1999), so that separated classes leave it finite.
 fn sharpness(rows: &[Scored<'_>]) -> f64 {
-    const HALVINGS: usize = 20;
+    const MOST_STEPS: usize = 40;
     let size = rows.iter().flat_map(|row| row.scores).fold(0.0, |all, it| it.abs().max(all));
     if !size.is_normal() {
         return 1.0;
     }
-    let (doubt, mut low, mut high) = (2.0 / (rows.len() + 2) as f64, -4.0_f64, 16.0);
-    let factor = |power: f64| power.exp2() / f64::from(size);
-    for _ in 0..HALVINGS {
-        let middle = low.midpoint(high);
-        let slope =
-            |rows: &[Scored<'_>]| rows.iter().map(|it| it.slope(factor(middle), doubt)).sum();
-        let slopes: Vec<f64> = rows.par_chunks(1024).map(slope).collect();
-        *(if slopes.iter().sum::<f64>() < 0.0 { &mut low } else { &mut high }) = middle;
+    let (doubt, unit) = (2.0 / (rows.len() + 2) as f64, f64::from(size).recip());
+    let (mut low, mut factor, mut high) = (unit / 16.0, 4.0 * unit, 65_536.0 * unit);
+    let add = |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]];
+    for _ in 0..MOST_STEPS {
+        let of_part = |rows: &[Scored<'_>]| {
+            rows.iter().map(|it| it.slopes(factor, doubt)).fold([0.0; 2], add)
+        };
+        let parts: Vec<_> = rows.par_chunks(1024).map(of_part).collect();
+        let [slope, curvature] = parts.into_iter().fold([0.0; 2], add);
+        *(if slope < 0.0 { &mut low } else { &mut high }) = factor;
+        let next = Some(factor - slope / curvature).filter(|it| (low..=high).contains(it));
+        let last = std::mem::replace(&mut factor, next.unwrap_or(low.sqrt() * high.sqrt()));
+        if (factor - last).abs() < 1e-4 * last {
+            break;
+        }
     }
-    factor(high)
+    factor
 }

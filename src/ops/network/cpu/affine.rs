@@ -5,10 +5,10 @@ use std::cell::RefCell;
 
 use fearless_simd::{dispatch, prelude::*};
 
+use super::inputs::Entries;
 use super::lanes::{Lanes, add_rows};
 use super::product::{Finish, Product, Start, Walk};
 use super::{TERMS_PER_VALUE, pieces, spread, sum_in_parts, thinned};
-use crate::base::SparseRows;
 use crate::base::memory::Aligned;
 use crate::ops::network::{Activation, Affine, Image};
 use crate::ops::simd_level;
@@ -209,17 +209,17 @@ pub fn forward_sparse(
     layer: Affine,
     activation: Activation,
     parameters: &[f32],
-    x: &SparseRows,
+    x: Entries<'_>,
     y: &mut [f32],
 ) {
     let ((weights, bias), outputs) = (weights_and_bias(layer, parameters), layer.outputs);
-    spread(y, outputs, x.values.len() * outputs * TERMS_PER_VALUE, |first, y| {
+    spread(y, outputs, x.count() * outputs * TERMS_PER_VALUE, |first, y| {
         dispatch!(simd_level(), simd => for (row, y) in (first..).zip(y.chunks_exact_mut(outputs)) {
+            let (features, values) = x.row(row);
             Lanes::each(simd, outputs, #[inline(always)] |lanes| {
                 let mut sums = lanes.load(bias);
-                for entry in x.starts[row]..x.starts[row + 1] {
-                    let weights = lanes.at(x.columns[entry] as usize * outputs).load(weights);
-                    sums = weights.mul_add(x.values[entry], sums);
+                for (&feature, &value) in features.iter().zip(values) {
+                    sums = lanes.at(feature as usize * outputs).load(weights).mul_add(value, sums);
                 }
                 lanes.store(lanes.activate(activation, sums), y);
             });
@@ -228,20 +228,21 @@ pub fn forward_sparse(
 }
 
 /// [`weight_gradient`] for a dense layer, to the same bits.
-pub fn weight_gradient_sparse(layer: Affine, x: &SparseRows, dy: &[f32], gradient: &mut [f32]) {
+pub fn weight_gradient_sparse(layer: Affine, x: Entries<'_>, dy: &[f32], gradient: &mut [f32]) {
     let outputs = layer.outputs;
     let (of_weights, of_bias) = gradient.split_at_mut(layer.taps() * outputs);
     of_bias.fill(0.0);
     add_rows(dy, outputs, of_bias);
-    let terms = (of_weights.len() + x.values.len() * outputs) * TERMS_PER_VALUE;
+    let terms = (of_weights.len() + x.count() * outputs) * TERMS_PER_VALUE;
     spread(of_weights, outputs, terms, |first, own| {
         own.fill(0.0);
         dispatch!(simd_level(), simd => for (row, dy) in dy.chunks_exact(outputs).enumerate() {
-            for entry in x.starts[row]..x.starts[row + 1] {
-                let place = (x.columns[entry] as usize).checked_sub(first);
+            let (features, values) = x.row(row);
+            for (&feature, &value) in features.iter().zip(values) {
+                let place = (feature as usize).checked_sub(first);
                 if let Some(line) = place.and_then(|place| own.chunks_exact_mut(outputs).nth(place)) {
                     Lanes::each(simd, outputs, #[inline(always)] |lanes| {
-                        lanes.store(lanes.load(dy).mul_add(x.values[entry], lanes.load(line)), line);
+                        lanes.store(lanes.load(dy).mul_add(value, lanes.load(line)), line);
                     });
                 }
             }

@@ -90,7 +90,7 @@ impl<'a> Single<'a> {
             normalise::measure(norm, &x_slot[..live(x)], parameters, moments, scratch);
         }
         let read = |slot: usize| &slots[slot][..live(slot)];
-        let sparse = |slot: usize| inputs.sparse().filter(|_| slot == INPUTS);
+        let sparse = |slot: usize| inputs.sparse(rows).filter(|_| slot == INPUTS);
         match *op {
             Op::Gather => inputs.gather(rows, out),
             Op::Affine { layer, activation, x, .. } => match sparse(x) {
@@ -146,7 +146,8 @@ impl<'a> Single<'a> {
             }
             Op::Blend { .. } => {}
             Op::Correct { classes } => {
-                let row = |index| inputs.row(read(INPUTS), index);
+                let dense = read(INPUTS);
+                let row = |index| inputs.row(rows, dense, index);
                 let width = program.widths[INPUTS] + 1;
                 perceptron::correct(
                     batch,

@@ -16,13 +16,16 @@ pub fn correct<'r>(
     mistakes: &mut [f32],
 ) {
     let (weights, timed) = parameters.split_at_mut(parameters.len() / 2);
+    // What one of two classes gains the other loses, so their lines mirror each other.
+    let is_pair = weights.len() == 2 * width;
     // Shuffled rows' targets miss the cache. In a loop of their own, the misses overlap.
     mistakes.iter_mut().zip(batch.rows).for_each(|(own, &row)| *own = batch.load.target(row));
     dispatch!(simd_level(), simd => for (index, (&row, mistake)) in batch.rows.iter().zip(mistakes).enumerate() {
         let (x, truth) = (features(index), *mistake as usize);
         let (mut own, mut rival) = (0.0, (truth, f32::MIN));
+        let mut score = 0.0;
         for (class, line) in weights.chunks_exact(width).enumerate() {
-            let score = dot(simd, x, line) + line[width - 1];
+            score = if is_pair && class == 1 { -score } else { dot(simd, x, line) + line[width - 1] };
             if class == truth {
                 own = score;
             } else if score > rival.1 {
@@ -43,8 +46,14 @@ pub fn correct<'r>(
 
 #[inline(always)]
 fn dot<S: Simd>(simd: S, x: Row<'_>, line: &[f32]) -> f32 {
-    let Row::Dense(x) = x else {
-        return x.entries().map(|(feature, value)| value * line[feature as usize]).sum();
+    let x = match x {
+        Row::Dense(x) => x,
+        Row::Sparse(features, values) => {
+            // Two running sums take turns, so that each addition need not wait for the last.
+            let terms = features.iter().zip(values).map(|(&it, value)| value * line[it as usize]);
+            let (one, other) = terms.fold((0.0, 0.0), |(one, other), term| (other, one + term));
+            return one + other;
+        }
     };
     let ((whole, rest), mut sums) = (x.as_chunks::<16>(), f32x16::splat(simd, 0.0));
     for (x, line) in whole.iter().zip(line.as_chunks::<16>().0) {
@@ -59,7 +68,9 @@ fn dot<S: Simd>(simd: S, x: Row<'_>, line: &[f32]) -> f32 {
 fn add(size: f32, x: Row<'_>, line: &mut [f32]) {
     match x {
         Row::Dense(x) => line.iter_mut().zip(x).for_each(|(weight, x)| *weight += size * x),
-        Row::Sparse(..) => x.entries().for_each(|(feature, x)| line[feature as usize] += size * x),
+        Row::Sparse(features, values) => {
+            features.iter().zip(values).for_each(|(&it, x)| line[it as usize] += size * x);
+        }
     }
     line[line.len() - 1] += size;
 }
