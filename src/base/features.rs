@@ -1,6 +1,6 @@
 //! Rows spelled out as numbered features, for learners that multiply them by weights.
 
-use super::{Encoding, Indicators, Row, View};
+use super::{Cells, Encoding, Indicators, Row, View};
 
 /// The features of an encoding: its numeric columns in order, then each nominal column's indicators.
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ impl<'a> Features<'a> {
     }
 
     /// Visits a row's (feature, value) pairs in ascending order, leaving out those that are zero.
-    #[inline]
+    #[inline(always)]
     pub fn each(&self, row: Row<'_>, mut visit: impl FnMut(usize, f64)) {
         // A model fitted on dense rows may be handed sparse ones, whose zeros its shifts then move.
         let mut scratch = Vec::new();
@@ -86,13 +86,14 @@ impl<'a> Features<'a> {
             row
         };
         let Encoding { fill, shift, scale, nominal, .. } = self.encoding;
+        // Scattered columns miss the cache, so nothing is read of them that is known already.
+        let (shifted, in_place) = (self.shifted, nominal.is_empty());
         for (column, cell) in row.entries() {
             let column = column as usize;
-            let value = (f64::from(if cell.is_nan() { fill[column] } else { cell })
-                - shift[column])
-                * scale[column];
+            let cell = f64::from(if cell.is_nan() { fill[column] } else { cell });
+            let value = (cell - if shifted { shift[column] } else { 0.0 }) * scale[column];
             if value != 0.0 {
-                visit(self.places[column].0 as usize, value);
+                visit(if in_place { column } else { self.places[column].0 as usize }, value);
             }
         }
         for nominal in nominal {
@@ -143,6 +144,24 @@ impl<'a> Features<'a> {
                 self.each(row, |feature, value| out[feature] = value);
             }
         }
+    }
+
+    /// Writes one feature of `view`'s rows from `first` on to `out`. The rows are dense, and have no
+    /// nominal columns.
+    #[inline(always)]
+    pub(crate) fn write_column(&self, view: &View, feature: usize, first: usize, out: &mut [f64]) {
+        let (Cells::Dense(cells), Encoding { fill, shift, scale, .. }) =
+            (view.table.cells(), self.encoding)
+        else {
+            unreachable!("the rows are dense");
+        };
+        let (cells, fill, shift, scale) =
+            (&cells[feature..], fill[feature], shift[feature], scale[feature]);
+        for (out, &row) in out.iter_mut().zip(&view.rows[first..]) {
+            *out = cells[row as usize * self.width].into();
+        }
+        out.iter_mut()
+            .for_each(|it| *it = (if it.is_nan() { fill.into() } else { *it } - shift) * scale);
     }
 
     /// The features of a dense row that has no nominal columns.

@@ -109,7 +109,7 @@ impl View {
     }
 
     /// The stored cells of the view's `index`th row.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
         self.table.row(self.rows[index] as usize)
     }

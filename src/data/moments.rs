@@ -4,7 +4,7 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::Units;
-use crate::base::{Row, Table};
+use crate::base::Table;
 
 /// The cells of one column that are present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,8 +20,21 @@ pub struct Moments {
 }
 
 impl Moments {
-    fn constant(value: f64, weight: f64) -> Self {
-        Self { weight, mean: value, scatter: 0.0, min: value, max: value, has_middle: false }
+    /// Welford's update.
+    #[inline(always)]
+    fn add(&mut self, value: f64, weight: f64) {
+        if weight == 0.0 {
+            return;
+        } else if self.weight == 0.0 {
+            (self.mean, self.min, self.max) = (value, value, value);
+        }
+        let (gap, share) = (value - self.mean, weight / (self.weight + weight));
+        self.has_middle |= (self.min < self.max) & (value != self.min) & (value != self.max);
+        self.min = if value < self.min { value } else { self.min };
+        self.max = if value > self.max { value } else { self.max };
+        self.scatter += gap * gap * self.weight * share;
+        self.mean += gap * share;
+        self.weight += weight;
     }
 
     /// Chan's pairwise update.
@@ -72,32 +85,57 @@ impl Moments {
 
 /// `weights`, if given, has one entry for each of `rows`.
 pub fn column_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Moments> {
-    let weight = |index: usize| weights.map_or(1.0, |weights| weights[index]);
-    if table.is_sparse() {
-        return sparse_moments(table, rows, weight);
-    }
     // The parts depend on the shape alone, so that sums repeat whatever the thread count.
     const MOST_PARTS: usize = 64;
-    let part_rows = rows.len().div_ceil(MOST_PARTS).max(1024);
-    let parts: Vec<Vec<Moments>> = (rows.par_chunks(part_rows).enumerate())
-        .map(|(part, rows)| {
-            let mut sums = DenseSums::new(table.columns());
-            dispatch!(Level::new(), _ => {
-                for (index, &row) in rows.iter().enumerate() {
-                    if let Row::Dense(cells) = table.row(row as usize) {
-                        sums.add(cells, weight(part * part_rows + index));
-                    }
-                }
-            });
-            sums.moments()
-        })
-        .collect();
-    (0..table.columns())
-        .map(|column| (parts.iter()).fold(Moments::default(), |all, part| all.merge(part[column])))
-        .collect()
+    const PART_CELLS: usize = 1 << 15;
+    let columns = table.columns();
+    let row_cells = (table.stored_cells() / table.rows().max(1)).max(1);
+    // Merging a part costs as much as a few dozen cells in each column.
+    let least = (PART_CELLS.max(columns * if table.is_sparse() { 13 } else { 150 })) / row_cells;
+    let part_rows = rows.len().div_ceil(MOST_PARTS).max(least).max(1);
+    let of_part = |(part, rows): (usize, &[u32])| {
+        let weights = weights.map(|all| &all[part * part_rows..][..rows.len()]);
+        match table.is_sparse() {
+            true => sparse_moments(table, rows, weights),
+            false => dense_moments(table, rows, weights),
+        }
+    };
+    let parts: Vec<Vec<Moments>> = rows.par_chunks(part_rows).enumerate().map(of_part).collect();
+    let merged = |column| parts.iter().fold(Moments::default(), |all, it| all.merge(it[column]));
+    (0..columns).into_par_iter().with_min_len(2048).map(merged).collect()
 }
 
-fn sparse_moments(table: &Table, rows: &[u32], weight: impl Fn(usize) -> f64) -> Vec<Moments> {
+fn dense_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Moments> {
+    const LANES: usize = 64;
+    let (columns, weight) = (table.columns(), |index| weights.map_or(1.0, |all| all[index]));
+    let cells = |index: usize| table.row(rows[index] as usize).values();
+    if columns > LANES / 4 {
+        let mut sums = DenseSums::new(columns);
+        dispatch!(Level::new(), _ => for index in (0..rows.len()).filter(|&it| weight(it) > 0.0) {
+            let own = weight(index);
+            sums.add(cells(index), |_| own);
+        });
+        return sums.moments().collect();
+    }
+    // Narrow rows would not fill a vector, so each column takes a run of rows at a time.
+    let mut sums: Vec<DenseSums> = (0..columns).map(|_| DenseSums::new(LANES)).collect();
+    dispatch!(Level::new(), _ => for first in (0..rows.len()).step_by(LANES) {
+        let (mut run, mut run_weights) = ([[f32::NAN; LANES]; LANES / 4], [0.0; LANES]);
+        for (lane, index) in (first..rows.len()).take(LANES).enumerate() {
+            run_weights[lane] = weight(index);
+            if run_weights[lane] > 0.0 {
+                run.iter_mut().zip(cells(index)).for_each(|(line, &cell)| line[lane] = cell);
+            }
+        }
+        for (sums, line) in sums.iter_mut().zip(&run) {
+            sums.add(line, |lane| run_weights[lane % LANES]);
+        }
+    });
+    sums.iter().map(|sums| sums.moments().fold(Moments::default(), Moments::merge)).collect()
+}
+
+fn sparse_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Moments> {
+    let weight = |index: usize| weights.map_or(1.0, |all| all[index]);
     let mut moments = vec![Moments::default(); table.columns()];
     let mut stored = vec![(0, 0.0); table.columns()];
     for (index, &row) in rows.iter().enumerate() {
@@ -106,15 +144,14 @@ fn sparse_moments(table: &Table, rows: &[u32], weight: impl Fn(usize) -> f64) ->
             *count += 1;
             *stored_weight += weight(index);
             if !cell.is_nan() {
-                let column = &mut moments[column as usize];
-                *column = column.merge(Moments::constant(cell.into(), weight(index)));
+                moments[column as usize].add(cell.into(), weight(index));
             }
         }
     }
     let total: f64 = (0..rows.len()).map(&weight).sum();
     for (column, (count, stored_weight)) in moments.iter_mut().zip(stored) {
         if count < rows.len() {
-            *column = column.merge(Moments::constant(0.0, (total - stored_weight).max(0.0)));
+            column.add(0.0, (total - stored_weight).max(0.0));
         }
     }
     moments
@@ -147,10 +184,7 @@ impl DenseSums {
     }
 
     #[inline(always)]
-    fn add(&mut self, cells: &[f32], row_weight: f64) {
-        if row_weight == 0.0 {
-            return;
-        }
+    fn add(&mut self, cells: &[f32], weight_of: impl Fn(usize) -> f64) {
         let n = cells.len();
         let (first, has_middle) = (&mut self.first[..n], &mut self.has_middle[..n]);
         let (min, max) = (&mut self.min[..n], &mut self.max[..n]);
@@ -165,7 +199,7 @@ impl DenseSums {
         let (weight, sum) = (&mut self.weight[..n], &mut self.sum[..n]);
         let squares = &mut self.squares[..n];
         for c in 0..n {
-            let present = !cells[c].is_nan();
+            let (present, row_weight) = (!cells[c].is_nan(), weight_of(c));
             let gap = if present { f64::from(cells[c]) - f64::from(first[c]) } else { 0.0 };
             weight[c] += if present { row_weight } else { 0.0 };
             sum[c] += row_weight * gap;
@@ -173,7 +207,7 @@ impl DenseSums {
         }
     }
 
-    fn moments(&self) -> Vec<Moments> {
+    fn moments(&self) -> impl Iterator<Item = Moments> {
         let of_column = |c: usize| {
             if self.weight[c] == 0.0 {
                 return Moments::default();
@@ -188,6 +222,6 @@ impl DenseSums {
                 has_middle: self.has_middle[c] != 0,
             }
         };
-        (0..self.first.len()).map(of_column).collect()
+        (0..self.first.len()).map(of_column)
     }
 }

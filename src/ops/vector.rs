@@ -1,4 +1,4 @@
-//! Arithmetic on f64 slices, written so that it vectorises to whatever SIMD its caller has.
+//! Arithmetic on slices, written so that it vectorises to whatever SIMD its caller has.
 
 /// The dot product. The order of its sum is the same on every processor.
 #[inline(always)]
@@ -28,6 +28,31 @@ fn total(sums: &[f64; 16]) -> f64 {
     let fours: [f64; 4] =
         std::array::from_fn(|i| (sums[i] + sums[i + 8]) + (sums[i + 4] + sums[i + 12]));
     (fours[0] + fours[2]) + (fours[1] + fours[3])
+}
+
+/// A sum in 16 interleaved parts, which the compiler can vectorise.
+#[inline(always)]
+pub fn lane_sum<T: Copy, U: Copy + Default + std::ops::Add<Output = U>>(
+    values: &[T],
+    term: impl Fn(T) -> U,
+) -> U {
+    let (blocks, rest) = values.as_chunks::<16>();
+    let mut lanes = [U::default(); 16];
+    for block in blocks {
+        for (sum, &value) in lanes.iter_mut().zip(block) {
+            *sum = *sum + term(value);
+        }
+    }
+    let mut total = U::default();
+    for &value in rest {
+        total = total + term(value);
+    }
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] = lanes[lane] + lanes[lane + half];
+        }
+    }
+    total + lanes[0]
 }
 
 /// `sum += factor * values`.

@@ -5,6 +5,7 @@
 use fearless_simd::dispatch;
 use ndarray::ArrayView2;
 
+use crate::base::memory::Aligned;
 use crate::ops::simd_level;
 use crate::ops::vector::{add_scaled, dot};
 
@@ -21,25 +22,32 @@ impl Cholesky {
     /// Factors the symmetric `gram`. Column `j` is redundant if the earlier ones leave no more than
     /// `floor(j)` of its sum of squares unexplained.
     pub fn new(gram: ArrayView2<'_, f64>, floor: impl Fn(usize) -> f64) -> Self {
-        // Several new rows share each finished row while it is in the cache.
-        const RUN: usize = 16;
+        // New rows are found side by side, one to a lane, so that no sum has to cross lanes.
+        const RUN: usize = 32;
         let size = gram.nrows();
         let mut lower: Vec<f64> = Vec::with_capacity(start(size));
-        (0..size).for_each(|i| lower.extend(gram.row(i).iter().take(i)));
-        let mut inverse = vec![0.0; size];
+        let (mut inverse, mut columns) = (vec![0.0; size], Aligned::<f64>::zeros(size * RUN));
+        let columns = columns.as_chunks_mut::<RUN>().0;
         dispatch!(simd_level(), _ => for first in (0..size).step_by(RUN) {
             let end = size.min(first + RUN);
+            for (lane, i) in (first..end).enumerate() {
+                columns.iter_mut().zip(gram.row(i)).take(end).for_each(|(column, &it)| column[lane] = it);
+            }
             for j in 0..end {
-                let (above, below) = lower.split_at_mut(start(j + 1));
-                let finished = &above[start(j)..];
                 if j >= first {
-                    let pivot = gram[[j, j]] - dot(finished, finished);
+                    lower.extend(columns[..j].iter().map(|column| column[j - first]));
+                }
+                let mut rest = columns[j];
+                for (column, known) in columns.iter().zip(&lower[start(j)..][..j]) {
+                    (0..RUN).for_each(|lane| rest[lane] -= known * column[lane]);
+                }
+                columns[j] = rest;
+                if j >= first {
+                    let pivot = columns[j][j - first];
                     inverse[j] = if pivot > floor(j) { pivot.sqrt().recip() } else { 0.0 };
                 }
-                for i in first.max(j + 1)..end {
-                    let row = &mut below[start(i) - start(j + 1)..];
-                    row[j] = (row[j] - dot(finished, row)) * inverse[j];
-                }
+                let share = inverse[j];
+                columns[j].iter_mut().for_each(|it| *it *= share);
             }
         });
         Self { lower, inverse }
@@ -106,7 +114,7 @@ mod tests {
     #[test]
     fn it_solves_and_sets_aside_what_earlier_columns_explain() {
         let mut random = stream(1, "cholesky", 0);
-        for size in [4, 16, 17, 50] {
+        for size in [4, 32, 33, 70] {
             let mut x = Array2::from_shape_fn((80, size), |_| random.random_range(-1.0..1.0));
             let sum = &x.column(0) + &x.column(1);
             x.column_mut(2).assign(&sum);

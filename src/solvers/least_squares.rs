@@ -9,12 +9,9 @@ use rayon::prelude::*;
 use super::cholesky::Cholesky;
 use super::lasso::Lasso;
 use super::quasi_newton::{Ending, Penalty, Solution};
-use crate::ops::linear::{Design, Query, Response, Scaled};
+use crate::ops::linear::{Design, MOST_FACTORED, Query, Response, Scaled};
 use crate::ops::row_products;
 use crate::ops::vector::{add_scaled, dot};
-
-/// The most variables whose Gram matrix is factored.
-pub const MOST_FACTORED: usize = 2048;
 
 /// The weighted Gram matrix of a design's live terms.
 #[derive(Debug)]
@@ -29,6 +26,14 @@ impl<'a> Gram<'a> {
     pub fn new(design: &'a Design<'a>) -> Option<Self> {
         let terms = design.live_terms();
         (terms.len() <= design.rows().min(MOST_FACTORED)).then(|| {
+            if let Some(all) = design.products() {
+                let product = |(i, j): (usize, usize)| all[[terms[i], terms[j]]];
+                return Self {
+                    design,
+                    matrix: Array2::from_shape_fn((terms.len(), terms.len()), product),
+                    terms,
+                };
+            }
             let rows: Vec<u32> = (0..design.rows() as u32).collect();
             let roots: Vec<f64> = (0..design.rows()).map(|row| design.weight(row).sqrt()).collect();
             let columns: Vec<_> = terms.iter().map(|&term| Scaled { term, by: 0 }).collect();
@@ -46,9 +51,18 @@ impl<'a> Gram<'a> {
     /// coefficient is zero.
     pub fn minimise(&self, penalties: &[Penalty]) -> Vec<Solution> {
         let origin = vec![0.0; self.design.terms()];
-        let start =
-            self.design.evaluate(&[Query { point: &origin, wants_residuals: false }]).remove(0);
-        let gradient: Vec<f64> = self.of_terms(&start.gradient);
+        let (loss, gradient) = match self.design.products() {
+            Some(all) => {
+                let with_response = all.row(origin.len());
+                (with_response[origin.len()] / 2.0, (-&with_response).to_vec())
+            }
+            None => {
+                let query = Query { point: &origin, wants_residuals: false };
+                let start = self.design.evaluate(&[query]).remove(0);
+                (start.loss, start.gradient)
+            }
+        };
+        let gradient = self.of_terms(&gradient);
         let solve = |penalty: &Penalty| {
             let (l1, l2) = penalty.per_term(self.design);
             let mut hessian = self.matrix.clone();
@@ -66,7 +80,7 @@ impl<'a> Gram<'a> {
                     gradient: gradient.clone(),
                     stop: self.design.stop(),
                 };
-                let converged = lasso.minimise(1e-16 * start.loss);
+                let converged = lasso.minimise(1e-16 * loss);
                 (lasso.x, converged)
             };
             let mut point = origin.clone();

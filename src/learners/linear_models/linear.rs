@@ -2,17 +2,20 @@
 //!
 //! So `l1` alone is the `alpha` of scikit-learn's `Lasso`, and `l2` alone that of its `Ridge`.
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
+use crate::base::memory::zeros;
 use crate::base::{Archive, Result, Target, Task};
 use crate::learners::values::require_amount;
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
 };
 use crate::ops::linear::{Design, Response};
+use crate::ops::vector::sum_pairs;
 use crate::solvers::least_squares::{Gram, ridge_by_rows};
 use crate::solvers::quasi_newton::{Penalty, Solution, minimise, standard_errors};
 
@@ -80,12 +83,8 @@ impl Penalised for Linear {
         let Target::Values(y) = &train.y else { unreachable!("the task has been checked") };
         let weights = train.weights.as_deref();
         let total = weights.map_or(y.len() as f64, |weights| weights.iter().sum());
-        let share = |row: usize| weights.map_or(1.0, |weights| weights[row]) / total;
-        let mean =
-            y[0] + y.iter().enumerate().map(|(row, it)| share(row) * (it - y[0])).sum::<f64>();
-        let unit = y.iter().fold(f64::MIN_POSITIVE, |reach, it| (it - mean).abs().max(reach));
-        let response = Response::Values(y.iter().map(|it| (it - mean) / unit).collect());
-        let design = Design::new(&train.x, weights, response).until(context.device.stop());
+        let (response, mean, unit) = standardised(y, weights, total);
+        let design = Design::new(&train.x, weights, response, context.device.stop());
 
         let in_unit = |it: &&Self| Penalty { l1: (it.l1 * total / unit).min(f64::MAX), l2: it.l2 };
         let penalties: Vec<Penalty> = group.iter().map(in_unit).collect();
@@ -110,4 +109,31 @@ impl Penalised for Linear {
         let models = solutions.into_iter().zip(group).map(finish).collect();
         design.stop().check().map(|()| models)
     }
+}
+
+/// The outcomes less their mean, over the largest size that leaves, with that mean and that size.
+fn standardised(y: &[f64], weights: Option<&[f64]>, total: f64) -> (Response, f64, f64) {
+    const PART: usize = 1 << 15;
+    let of_part = |(part, values): (usize, &[f64])| {
+        let offset = match weights {
+            Some(all) => {
+                sum_pairs(values, &all[part * PART..], |it, own| own / total * (it - y[0]))
+            }
+            None => sum_pairs(values, values, |it, _| total.recip() * (it - y[0])),
+        };
+        let (mut low, mut high) = (y[0], y[0]);
+        for &it in values {
+            (low, high) = (if it < low { it } else { low }, if it > high { it } else { high });
+        }
+        (offset, low, high)
+    };
+    let parts: Vec<_> = y.par_chunks(PART).enumerate().map(of_part).collect();
+    let mean = y[0] + parts.iter().map(|part| part.0).sum::<f64>();
+    let reaches = parts.iter().flat_map(|&(_, low, high)| [mean - low, high - mean]);
+    let unit = reaches.fold(f64::MIN_POSITIVE, f64::max);
+    let mut values = zeros(y.len());
+    values.par_chunks_mut(PART).zip(y.par_chunks(PART)).for_each(|(values, y)| {
+        values.iter_mut().zip(y).for_each(|(value, it)| *value = (it - mean) / unit);
+    });
+    (Response::Values(values), mean, unit)
 }

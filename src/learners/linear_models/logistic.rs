@@ -115,7 +115,7 @@ impl Penalised for Logistic {
             labels.iter().map(|label| present.partition_point(|it| it < label) as u32).collect();
         let response = Response::Classes { labels, count: present.len() };
         let design =
-            Design::new(&train.x, train.weights.as_deref(), response).until(context.device.stop());
+            Design::new(&train.x, train.weights.as_deref(), response, context.device.stop());
         let finish = |(Solution { point, ending, .. }, &penalty): (Solution, &Penalty)| {
             let mut coefficients = design.in_features(&point);
             if penalty.is_none() && present.len() > 2 {

@@ -1,14 +1,19 @@
 //! Rows as the f32 points that a kernel sees.
 
+use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use crate::base::memory::zeros;
 use crate::base::{Cells, Features, Row, SparseRows, Table, View};
+use crate::ops::simd_level;
+use crate::ops::vector::lane_sum;
 
 /// Coordinates stop here, so that no square or product overflows whatever a query holds.
 const LARGEST_COORDINATE: f32 = 1e15;
 /// Below this share of non-zero features, an index of columns beats dense arithmetic.
 const SPARSE_DENSITY: f64 = 0.04;
+/// Fewer cells than this are not worth handing to another core.
+const TASK_CELLS: usize = 1 << 14;
 
 /// How features become points: `(feature - centre) * gain`.
 #[derive(Clone, Debug)]
@@ -50,9 +55,8 @@ impl Placement {
     pub fn points(&self, view: &View) -> Points {
         let features = Features::new(&view.encoding);
         let width = features.width().max(1);
-        let coordinate = |centred: f64| {
-            ((centred * self.gain) as f32).clamp(-LARGEST_COORDINATE, LARGEST_COORDINATE)
-        };
+        let bounded = |value: f32| value.clamp(-LARGEST_COORDINATE, LARGEST_COORDINATE);
+        let coordinate = |centred: f64| bounded((centred * self.gain) as f32);
         let table = if self.sparse {
             // Only a dense table's numeric features have a centre, and they come first.
             let moved =
@@ -75,22 +79,23 @@ impl Placement {
             let mut cells = zeros(view.len() * width);
             // Features pass through f32 before the gain only when that is sure to hold them.
             let in_range = (1e-20..1e20).contains(&self.gain);
-            cells.par_chunks_mut(width).with_min_len(256).enumerate().for_each(
-                |(row, point): (usize, &mut [f32])| {
-                    if in_range {
+            let gain = self.gain as f32;
+            let points = cells.par_chunks_mut(width).with_min_len(TASK_CELLS.div_ceil(width));
+            points.enumerate().for_each(|(row, point): (usize, &mut [f32])| {
+                if in_range {
+                    return dispatch!(simd_level(), _ => {
                         features.write(view.row(row), Some(&self.centre), point);
-                        point.iter_mut().for_each(|value| *value = coordinate(f64::from(*value)));
-                    } else {
-                        point
-                            .iter_mut()
-                            .zip(&self.centre)
-                            .for_each(|(value, centre)| *value = coordinate(-centre));
-                        features.each(view.row(row), |feature, value| {
-                            point[feature] = coordinate(value - self.centre[feature])
-                        });
-                    }
-                },
-            );
+                        point.iter_mut().for_each(|value| *value = bounded(*value * gain));
+                    });
+                }
+                point
+                    .iter_mut()
+                    .zip(&self.centre)
+                    .for_each(|(it, centre)| *it = coordinate(-centre));
+                features.each(view.row(row), |feature, value| {
+                    point[feature] = coordinate(value - self.centre[feature])
+                });
+            });
             Table::dense(view.len(), width, cells)
         };
         Points::new(table)
@@ -106,24 +111,9 @@ pub struct Points {
 
 impl Points {
     pub fn new(table: Table) -> Self {
-        let square = |row: usize| {
-            let (runs, rest) = table.row(row).values().as_chunks::<8>();
-            let mut sums = [
-                rest.iter().map(|&it| f64::from(it).powi(2)).sum(),
-                0.0,
-                0.0,
-                0.0,
-                0.0,
-                0.0,
-                0.0,
-                0.0,
-            ];
-            runs.iter().for_each(|run| {
-                sums = std::array::from_fn(|it| sums[it] + f64::from(run[it]).powi(2))
-            });
-            sums.iter().sum::<f64>()
-        };
-        let squares = (0..table.rows()).into_par_iter().with_min_len(256).map(square).collect();
+        let square = |row: usize| dispatch!(simd_level(), _ => lane_sum(table.row(row).values(), |it| f64::from(it).powi(2)));
+        let task = (TASK_CELLS * table.rows()).div_ceil(table.stored_cells().max(1));
+        let squares = (0..table.rows()).into_par_iter().with_min_len(task).map(square).collect();
         Self { table, squares }
     }
 

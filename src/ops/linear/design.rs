@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use fearless_simd::dispatch;
+use ndarray::{Array2, s};
 use rayon::prelude::*;
 
 use super::Response;
@@ -26,19 +27,23 @@ pub(super) const BLOCK: usize = 256;
 pub struct Design<'a> {
     x: &'a View,
     features: Features<'a>,
-    weights: Option<&'a [f64]>,
+    pub(super) weights: Option<&'a [f64]>,
     response: Response,
     total_weight: f64,
     centre: Vec<f64>,
     gain: Vec<f64>,
     means: Vec<f64>,
+    products: Option<Array2<f64>>,
     stop: Stop,
     pub(super) sparse: Option<SparseTerms>,
 }
 
 impl<'a> Design<'a> {
     /// `x` has an encoding that was fitted on its rows, and `weights` are positive.
-    pub fn new(x: &'a View, weights: Option<&'a [f64]>, response: Response) -> Self {
+    ///
+    /// Long work is cut short once `stop` fires. What it then returns is meaningless, so callers
+    /// check `stop` before they use it.
+    pub fn new(x: &'a View, weights: Option<&'a [f64]>, response: Response, stop: &Stop) -> Self {
         let features = Features::new(&x.encoding);
         let is_sparse = features.density(x) < SPARSE;
         let (mut centre, mut gain) = (vec![0.0], vec![1.0]);
@@ -53,7 +58,7 @@ impl<'a> Design<'a> {
             gain.push(inverse(reach + (mean - origin).abs()));
         }
         let total_weight = weights.map_or(x.len() as f64, |weights| weights.iter().sum());
-        let (means, stop) = Default::default();
+        let (means, products, stop) = (Vec::new(), None, stop.clone());
         let mut design = Self {
             x,
             features,
@@ -63,12 +68,17 @@ impl<'a> Design<'a> {
             centre,
             gain,
             means,
+            products,
             stop,
             sparse: None,
         };
         design.sparse = is_sparse.then(|| SparseTerms::new(&design));
+        design.products = design.sum_products();
 
-        let sums = design.sums();
+        let sums = match &design.products {
+            Some(all) => [all.row(0), all.diag()].map(|it| it.slice(s![..-1]).to_vec()).concat(),
+            None => design.sums(),
+        };
         let (sums, squares) = sums.split_at(design.terms());
         let factors: Vec<f64> =
             squares.iter().map(|sum| inverse((sum / total_weight).sqrt())).collect();
@@ -77,17 +87,14 @@ impl<'a> Design<'a> {
         if let Some(sparse) = &mut design.sparse {
             sparse.rescale(&factors);
         }
+        let factor = |term: usize| factors.get(term).copied().unwrap_or(1.0);
+        for ((i, j), product) in design.products.iter_mut().flat_map(|it| it.indexed_iter_mut()) {
+            *product *= factor(i) * factor(j);
+        }
         design
     }
 
-    /// The same design, on which long work is cut short once `stop` fires. What it then returns is
-    /// meaningless, so callers check `stop` before they use it.
-    #[must_use]
-    pub fn until(self, stop: &Stop) -> Self {
-        Self { stop: stop.clone(), ..self }
-    }
-
-    /// See [`Design::until`].
+    /// See [`Design::new`].
     pub fn stop(&self) -> &Stop {
         &self.stop
     }
@@ -131,6 +138,12 @@ impl<'a> Design<'a> {
     /// Each term's weighted mean. Indicators and sparse columns are not centred.
     pub fn means(&self) -> &[f64] {
         &self.means
+    }
+
+    /// The weighted sum of the products of each pair of terms, with the response as one more, if
+    /// it is a number, the rows are dense, and the terms are few enough to factor.
+    pub fn products(&self) -> Option<&Array2<f64>> {
+        self.products.as_ref()
     }
 
     /// How many terms of a row are stored on average, if rows are kept as lists.
@@ -265,6 +278,20 @@ impl<'a> Design<'a> {
             self.standardise(&mut terms);
             visit(row, &terms);
         });
+    }
+
+    /// Whether the rows are so narrow that [`Design::write_term`] beats [`Design::each_row`].
+    pub(super) fn is_narrow(&self) -> bool {
+        self.terms() <= 16 && !self.x.table.is_sparse() && self.x.encoding.nominal.is_empty()
+    }
+
+    /// Writes one term of narrow rows, from `first` on, to `out`.
+    #[inline(always)]
+    pub(super) fn write_term(&self, term: usize, first: usize, out: &mut [f64]) {
+        let Some(feature) = term.checked_sub(1) else { return out.fill(1.0) };
+        self.features.write_column(self.x, feature, first, out);
+        let (centre, gain) = (self.centre[term], self.gain[term]);
+        out.iter_mut().for_each(|it| *it = (*it - centre) * gain);
     }
 
     /// Visits a row's terms that are not zero, if the design is sparse.

@@ -17,7 +17,7 @@ mod tests;
 pub use design::Design;
 pub use exact::margins;
 pub use fast::FastPasses;
-pub use gram::Scaled;
+pub use gram::{MOST_FACTORED, Scaled};
 pub use response::Response;
 
 /// A point at which the loss is wanted.

@@ -59,7 +59,12 @@ impl Case {
     }
 
     fn design(&self) -> Design<'_> {
-        Design::new(&self.x, Some(&self.weights), self.response.clone())
+        Design::new(
+            &self.x,
+            Some(&self.weights),
+            self.response.clone(),
+            &crate::base::Stop::default(),
+        )
     }
 
     fn queries(&self) -> Vec<Query<'_>> {

@@ -24,7 +24,7 @@ pub fn without_surplus(rows: &View, k: usize) -> Option<Vec<u32>> {
 }
 
 #[derive(Default)]
-struct Copies<'a>(HashMap<(&'a [u32], &'a [u32]), usize>);
+struct Copies<'a>(HashMap<(&'a [u32], &'a [u32]), usize, foldhash::fast::RandomState>);
 
 impl<'a> Copies<'a> {
     /// Counts `row`, and returns how many copies of it came before.

@@ -12,6 +12,7 @@ use super::shortlist::{Candidate, Goal};
 use crate::base::memory::prefetch;
 use crate::base::{Encoding, Indicators, Row, View};
 use crate::ops::distance::{Metric, Norm, ROUNDING};
+use crate::ops::vector::lane_sum;
 
 /// A nominal column gets at most this many coordinates. Past that its levels share them, which
 /// can only bring points closer together.
@@ -150,13 +151,14 @@ impl Embedding {
         let mut errors = vec![0.0; positions.len()];
         let mut cells = vec![0.0; if view.table.is_sparse() { view.table.columns() } else { 0 }];
         let mut direction = vec![0.0; self.mean_direction.as_ref().map_or(0, Vec::len)];
-        let row = |index: usize| -> Row<'_> { view.row(positions[index] as usize) };
+        // In a loop of their own, the misses on scattered positions overlap.
+        let rows: Vec<Row<'_>> = positions.iter().map(|&it| view.row(it as usize)).collect();
         dispatch!(self.level, _ => {
             for (index, point) in coordinates.chunks_exact_mut(self.width).enumerate() {
-                if index + AHEAD < positions.len() {
-                    prefetch(row(index + AHEAD).values());
+                if let Some(later) = rows.get(index + AHEAD) {
+                    prefetch(later.values());
                 }
-                errors[index] = self.place(row(index).dense(&mut cells), &mut direction, point);
+                errors[index] = self.place(rows[index].dense(&mut cells), &mut direction, point);
             }
         });
         Points { coordinates, errors }
@@ -229,28 +231,3 @@ impl Embedding {
 
 /// Half the straight line between two directions at right angles, rounded up.
 pub const ZERO_ROW_ERROR: f32 = 0.708;
-
-/// A sum in 16 interleaved parts, which the compiler can vectorise.
-#[inline(always)]
-pub fn lane_sum<T: Copy, U: Copy + Default + std::ops::Add<Output = U>>(
-    values: &[T],
-    term: impl Fn(T) -> U,
-) -> U {
-    let (blocks, rest) = values.as_chunks::<16>();
-    let mut lanes = [U::default(); 16];
-    for block in blocks {
-        for (sum, &value) in lanes.iter_mut().zip(block) {
-            *sum = *sum + term(value);
-        }
-    }
-    let mut total = U::default();
-    for &value in rest {
-        total = total + term(value);
-    }
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = lanes[lane] + lanes[lane + half];
-        }
-    }
-    total + lanes[0]
-}

@@ -5,11 +5,10 @@ use rayon::prelude::*;
 
 use super::hessian::Rows;
 use super::objective::{Objective, Point};
-use crate::ops::linear::FastPasses;
+use crate::ops::linear::{FastPasses, MOST_FACTORED};
 use crate::ops::vector::{add_scaled, difference, dot};
 use crate::solvers::cholesky::Cholesky;
 use crate::solvers::lasso::Lasso;
-use crate::solvers::least_squares::MOST_FACTORED;
 
 /// The most variables in a proximal Newton step, which factors its support several times.
 const MOST_WORKING: usize = 640;

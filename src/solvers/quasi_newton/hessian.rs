@@ -3,9 +3,9 @@
 use ndarray::{Array2, s};
 use rayon::prelude::*;
 
-use crate::ops::linear::{Design, Query, Response, Scaled};
+use crate::ops::linear::{Design, MOST_FACTORED, Query, Response, Scaled};
 use crate::solvers::cholesky::Cholesky;
-use crate::solvers::least_squares::{Gram, MOST_FACTORED};
+use crate::solvers::least_squares::Gram;
 
 /// The rows of a design at one point.
 pub struct Rows<'a> {

@@ -4,9 +4,8 @@ use super::curvature::{self, Care, Curvature, MOST_FACTOR_VALUES, Plan, pick};
 use super::history::{History, MOST_PAIRS};
 use super::objective::{Objective, Point};
 use super::{Ending, Solution};
-use crate::ops::linear::{Design, Evaluation, Query, Response};
+use crate::ops::linear::{Design, Evaluation, MOST_FACTORED, Query, Response};
 use crate::ops::vector::{difference, dot, sum_pairs};
-use crate::solvers::least_squares::MOST_FACTORED;
 
 const MOST_PASSES: usize = 5000;
 /// A search ends when a full step promises less than this share of the objective.

@@ -74,8 +74,7 @@ pub fn solve(
     problems: impl Iterator<Item = Problem> + Clone,
 ) -> Result<Vec<Vec<Solution>>> {
     let is_linear = functions.iter().all(|&function| function == Function::Identity);
-    // Other kernels cache their values, and so read wide points only a few times.
-    let narrow = is_linear.then(|| narrowing::narrowed(points)).flatten();
+    let narrow = narrowing::narrowed(points);
     let points = narrow.as_ref().unwrap_or(points);
     let values = Values::shared_by(functions.iter().copied(), points);
     with_rounds(device, points, classes, (!is_linear).then_some(values), |rounds| {

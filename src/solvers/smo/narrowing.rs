@@ -1,11 +1,11 @@
 //! Few points of many coordinates span a narrow space. The rows of the Cholesky factor of their
-//! products are the same points in it, so a linear machine has the same solution there.
+//! products are the same points in it, so a machine has the same solution there.
 
 use crate::base::Table;
 use crate::ops::kernel::Points;
+use crate::ops::linear::MOST_FACTORED;
 use crate::ops::row_products;
 use crate::solvers::cholesky::Cholesky;
-use crate::solvers::least_squares::MOST_FACTORED;
 
 /// `None` where it would not pay, or where rounding the new coordinates would blur small differences.
 pub fn narrowed(points: &Points) -> Option<Points> {

@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::ops::distance::ROUNDING;
 use crate::ops::distance::panel::{PANEL, STRIP, Sums, strip};
-use crate::ops::nearest::embedding::lane_sum;
+use crate::ops::vector::lane_sum;
 
 /// Past this width a dot product could overflow 32 bits.
 pub const MOST_WIDTH: usize = 1 << 17;

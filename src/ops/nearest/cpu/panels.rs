@@ -9,8 +9,9 @@ use crate::base::memory::Aligned;
 use crate::ops::distance::Norm;
 use crate::ops::distance::panel::{PANEL, Sums, panel_sums, set_row};
 use crate::ops::nearest::Precision;
-use crate::ops::nearest::embedding::{Embedding, Points, lane_sum};
+use crate::ops::nearest::embedding::{Embedding, Points};
 use crate::ops::nearest::shortlist::Goal;
+use crate::ops::vector::lane_sum;
 
 #[derive(Debug)]
 pub struct Panels {
@@ -56,26 +57,29 @@ impl Panels {
         let words =
             if query_levels.is_some() { embedding.width.div_ceil(4) } else { embedding.width };
         let mut cells = Aligned::zeros(tree.root().leaves * PANEL * words);
+        // Points are made a cacheful at a time.
+        let run = ((16 << 10) / embedding.width).clamp(1, PANEL);
         let leaves = (cells.par_chunks_mut(PANEL * words).enumerate())
             .map(|(leaf, panel)| {
-                let points = embedding.points(&goal.rows, tree.rows_of(leaf));
-                let mut packed =
-                    pack(goal.level, points, query_levels.and(Some(bytes::ROW_LEVELS)));
-                if query_levels.is_some() {
-                    bytes::make_unsigned(&mut packed.words);
+                let zeros = [0.0; PANEL];
+                let mut own =
+                    Leaf { errors: zeros, largest_error: 0.0, steps: zeros, squares: zeros };
+                for (first, rows) in (0..).step_by(run).zip(tree.rows_of(leaf).chunks(run)) {
+                    let points = embedding.points(&goal.rows, rows);
+                    let mut packed =
+                        pack(goal.level, points, query_levels.and(Some(bytes::ROW_LEVELS)));
+                    if query_levels.is_some() {
+                        bytes::make_unsigned(&mut packed.words);
+                    }
+                    for (place, row) in (first..).zip(packed.words.chunks_exact(words)) {
+                        set_row(panel, place, row);
+                    }
+                    own.errors[first..][..rows.len()].copy_from_slice(&packed.errors);
+                    for (place, coded) in (first..).zip(packed.coded) {
+                        (own.steps[place], own.squares[place]) = (coded.step, coded.square);
+                    }
                 }
-                for (place, row) in packed.words.chunks_exact(words).enumerate() {
-                    set_row(panel, place, row);
-                }
-                let coded = |place: usize| packed.coded.get(place).copied().unwrap_or_default();
-                Leaf {
-                    errors: std::array::from_fn(|place| {
-                        packed.errors.get(place).copied().unwrap_or(0.0)
-                    }),
-                    largest_error: packed.errors.iter().copied().fold(0.0, f32::max),
-                    steps: std::array::from_fn(|place| coded(place).step),
-                    squares: std::array::from_fn(|place| coded(place).square),
-                }
+                Leaf { largest_error: own.errors.iter().copied().fold(0.0, f32::max), ..own }
             })
             .collect();
         Self { level: goal.level, norm: embedding.norm, query_levels, words, cells, leaves }
@@ -133,10 +137,11 @@ fn bytes_filter_well(goal: &Goal, embedding: &Embedding, tree: &Tree, query_leve
     }
     let leaves = tree.root().leaves;
     let trials = leaves.div_ceil(8).min(TRIALS);
+    let mates = ((64 << 10) / embedding.width).clamp(PANEL / 4, PANEL);
     let doubtful: usize = (0..trials)
         .map(|trial| {
-            let points =
-                embedding.points(&goal.rows, tree.rows_of(trial * leaves / trials)).coordinates;
+            let rows = tree.rows_of(trial * leaves / trials);
+            let points = embedding.points(&goal.rows, &rows[..rows.len().min(mates)]).coordinates;
             let (probe, others) = points.split_at(embedding.width);
             let mut words = vec![0; embedding.width.div_ceil(4)];
             let mut error = |levels| bytes::encode(goal.level, probe, levels, &mut words).error;
@@ -155,5 +160,5 @@ fn bytes_filter_well(goal: &Goal, embedding: &Embedding, tree: &Tree, query_leve
                 .count()
         })
         .sum();
-    (doubtful as f32) < MOST_DOUBTFUL * (trials * PANEL) as f32
+    (doubtful as f32) < MOST_DOUBTFUL * (trials * mates) as f32
 }

@@ -12,9 +12,9 @@ use crate::base::View;
 use crate::base::memory::zeros;
 use crate::ops::distance::{Norm, ROUNDING};
 use crate::ops::matmul::product_on_one_core;
-use crate::ops::nearest::embedding::{Embedding, lane_sum};
+use crate::ops::nearest::embedding::Embedding;
 use crate::ops::simd_level;
-use crate::ops::vector::{add_scaled, dot};
+use crate::ops::vector::{add_scaled, dot, lane_sum};
 
 /// A sketch's width is a multiple of this.
 pub const BLOCK: usize = 16;
@@ -54,17 +54,21 @@ impl Sketches {
 
 impl Sketcher {
     pub fn new(embedding: &Embedding, rows: &View) -> Self {
+        let norm = match embedding.norm {
+            Norm::Power(p) if p < 2.0 => Norm::Squares,
+            Norm::Power(_) => Norm::Largest,
+            norm => norm,
+        };
+        // Rows this few and wide fill too few leaves for pruning to repay their sketches.
+        if rows.len() <= embedding.width.min(SAMPLE_ROWS * 2) && embedding.width > MOST_AXES {
+            return Self { width: BLOCK, norm, map: Map::Axes(Vec::new()) };
+        }
         let count = (rows.len() / 8).clamp(1, SAMPLE_ROWS).min((4 << 20) / embedding.width + 1);
         let positions: Vec<u32> =
             (0..count).map(|index| (index * rows.len() / count) as u32).collect();
         let sample = embedding.points(rows, &positions).coordinates;
         let sample =
             ArrayView2::from_shape((count, embedding.width), &sample).expect("one point per row");
-        let norm = match embedding.norm {
-            Norm::Power(p) if p < 2.0 => Norm::Squares,
-            Norm::Power(_) => Norm::Largest,
-            norm => norm,
-        };
         if norm == Norm::Squares && embedding.width > BLOCK {
             return Self { width: BLOCK, norm, map: Map::Directions(leading_directions(sample)) };
         }
@@ -78,6 +82,9 @@ impl Sketcher {
     pub fn sketch(&self, embedding: &Embedding, view: &View) -> Sketches {
         let block = ((32 << 10) / embedding.width).clamp(16, 512);
         let (mut coordinates, mut errors) = (zeros(view.len() * self.width), vec![0.0; view.len()]);
+        if matches!(&self.map, Map::Axes(axes) if axes.is_empty()) {
+            return Sketches { width: self.width, coordinates, errors };
+        }
         let blocks =
             coordinates.par_chunks_mut(block * self.width).zip(errors.par_chunks_mut(block));
         blocks.enumerate().for_each(|(number, (coordinates, errors))| {
@@ -108,10 +115,9 @@ impl Sketcher {
                 );
                 // Each of the BLOCK dot products is off by at most this share of the point's length.
                 let share = (width + 2) as f32 * ROUNDING / 2.0;
-                for (error, point) in errors.iter_mut().zip(points.chunks_exact(width)) {
-                    *error +=
-                        (BLOCK as f32 * lane_sum(point, |value| value * value)).sqrt() * share;
-                }
+                dispatch!(simd_level(), _ => for (error, point) in errors.iter_mut().zip(points.chunks_exact(width)) {
+                    *error += (BLOCK as f32 * lane_sum(point, |value| value * value)).sqrt() * share;
+                });
             }
         }
     }

@@ -83,7 +83,9 @@ fn is_wide(points: &Points, places: usize) -> bool {
 /// start from, and easy problems never get that far. Later tries come ever more rarely.
 pub fn is_due(points: &Points, places: usize, round: usize) -> bool {
     const ROUNDS_BEFORE_NEWTON: usize = 24;
-    round == 1 && is_wide(points, places)
+    // A few working sets hold a small dense problem, which SMO then finishes sooner.
+    let is_small = points.dense_cells().is_some() && places <= 1024;
+    round == 1 && is_wide(points, places) && !is_small
         || round.is_multiple_of(ROUNDS_BEFORE_NEWTON)
             && (round / ROUNDS_BEFORE_NEWTON).is_power_of_two()
 }
