@@ -152,14 +152,16 @@ impl Grid {
     fn text(self, file_size: u64) -> Result<String> {
         let first = self.rows.iter().map(|line| line.first).min().unwrap_or(0);
         let last = self.rows.iter().map(|line| line.last).max().unwrap_or(0);
-        limits::check_expansion(file_size, (self.rows.len() * (last - first)) as u64)?;
-        let (mut text, mut row) = (String::new(), 0);
+        let [top, bottom] =
+            [self.rows.first(), self.rows.last()].map(|line| line.map_or(0, |it| it.row));
+        limits::check_expansion(file_size, (bottom + 1 - top) as u64 * (last - first) as u64)?;
+        let (mut text, mut row, empty) = ("\n".repeat(top), top, "\t".repeat(last - first) + "\n");
         for line in self.rows {
             let (gap, before, after) = (line.row - row, line.first - first, last - line.last);
             writeln!(
                 text,
                 "{}{}{}{}",
-                "\n".repeat(gap),
+                empty.repeat(gap),
                 "\t".repeat(before),
                 line.text,
                 "\t".repeat(after)

@@ -268,7 +268,7 @@ impl<'a> Matched<'a> {
 
     pub fn notices(&self) -> Vec<String> {
         let layout = &self.plan.layout;
-        let has_gap = self.remarks.get(&Remark::EmptyRow).is_some_and(|&at| at < self.last_line);
+        let has_gap = self.remarks.get(&Remark::BlankLine).is_some_and(|&at| at < self.last_line);
         let mut notices = layout.notices_with(&self.remarks, has_gap && self.target.is_none());
         notices.extend(self.unseen.iter().map(|(&field, (count, first))| {
             format!(

@@ -29,7 +29,7 @@ pub(super) struct Route {
 pub(in crate::data) struct Plan {
     pub layout: Arc<Layout>,
     pub is_sparse: bool,
-    /// Whether each row is to get a prediction, so that none may be passed over as totals.
+    /// Whether each row is to get a prediction, so that none may be passed over as totals or empty.
     pub is_for_predicting: bool,
     /// How many slots are columns of the table.
     pub width: usize,

@@ -115,10 +115,10 @@ impl Layout {
         format!("{} {line}", if self.has_lines { "line" } else { "row" })
     }
 
-    /// Its own notices and those for `remarks`. Empty rows matter only where answers are lined up
+    /// Its own notices and those for `remarks`. Blank lines matter only where answers are lined up
     /// with the file's rows.
-    pub fn notices_with(&self, remarks: &BTreeMap<Remark, u64>, with_empty: bool) -> Vec<String> {
-        let told = remarks.iter().filter(|&(&remark, _)| with_empty || remark != Remark::EmptyRow);
+    pub fn notices_with(&self, remarks: &BTreeMap<Remark, u64>, with_blank: bool) -> Vec<String> {
+        let told = remarks.iter().filter(|&(&remark, _)| with_blank || remark != Remark::BlankLine);
         let told = told.map(|(remark, &line)| remark.notice(&self.row_name(line)));
         self.notices.iter().cloned().chain(told).collect()
     }

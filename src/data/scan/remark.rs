@@ -3,7 +3,8 @@
 /// Something in a file that gave no cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::data) enum Remark {
-    EmptyRow,
+    BlankLine,
+    EmptyEnd,
     RepeatedHeader,
     Totals,
     QuotedRows,
@@ -15,7 +16,8 @@ impl Remark {
     /// `place` is where it first occurs.
     pub fn notice(self, place: &str) -> String {
         match self {
-            Self::EmptyRow => format!("Empty rows, such as {place}, get no prediction."),
+            Self::BlankLine => format!("Blank lines, such as {place}, get no prediction."),
+            Self::EmptyEnd => format!("Empty rows at the end, from {place}, get no prediction."),
             Self::RepeatedHeader => {
                 format!("Rows that repeat the header, such as {place}, are left out.")
             }

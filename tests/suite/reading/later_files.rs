@@ -1,6 +1,6 @@
 //! Test files and files to predict, which are read under the training schema.
 
-use super::writers::{npy, npy_f64, parquet};
+use super::writers::{npy, npy_f64, parquet, xlsx};
 use super::*;
 
 fn schema(training: &str) -> Schema {
@@ -71,12 +71,26 @@ fn what_gets_no_answer_or_has_no_effect_is_told() {
         batches.notices().join(" ")
     };
     let dense = schema("u,v,y\n1,2,a\n2,1,b\n");
-    assert!(notices(&dense, "a.csv", "u,v\n1,2\n,\n3,4\n").contains("line 3, get no prediction"));
-    assert_eq!(notices(&dense, "a.csv", "u,v\n1,2\n,\n\n"), "");
+    assert!(notices(&dense, "a.csv", "u,v\n1,2\n\n3,4\n").contains("line 3, get no prediction"));
+    assert!(notices(&dense, "a.csv", "u,v\n1,2\n,\n,\n").contains("at the end, from line 3"));
+    assert_eq!(notices(&dense, "a.csv", "u,v\n1,2\n,\n3,4\n\n"), "");
     let sparse = load("a.svm", "1 1:1\n0 2:1\n", "").unwrap().schema;
     assert!(notices(&sparse, "a.svm", "1 1:1\n1 0:1\n").contains("line 2 has index 0"));
     let other_class = Source { positive: Some("a".into()), ..Source::file("a.csv") };
     refused(Batches::open(&other_class, &dense, true), &["`positive`"]);
+}
+
+#[test]
+fn an_empty_row_before_the_last_value_is_a_row_to_predict() {
+    let (two, one) = (schema("u,v,y\n1,2,a\n2,1,b\n"), schema("u,y\n1,a\n2,b\n"));
+    let expected = ["1|1", "?|?", "9|9"];
+    assert_eq!(reread(&two, "a.csv", "u,v\n1,1\n,\n\n9,9\n,\n").unwrap(), expected);
+    assert_eq!(reread(&two, "a.xlsx", xlsx(&[("s", "\nu|v\n1|1\n\n9|9")])).unwrap(), expected);
+    assert_eq!(reread(&two, "a.csv", ",\n9,9\n").unwrap(), expected[1..]);
+    assert_eq!(reread(&one, "a.csv", "u\n1\n\n9\n\n").unwrap(), ["1", "?", "9"]);
+
+    let (start, gap) = (lines("u,v", 20, |_| "1,1".into()), ",\n".repeat(100_000));
+    assert_eq!(reread(&two, "a.csv", format!("{start}{gap}9,9\n{gap}")).unwrap().len(), 100_021);
 }
 
 #[test]

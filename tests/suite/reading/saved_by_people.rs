@@ -131,6 +131,18 @@ fn a_row_of_totals_is_no_example() {
 }
 
 #[test]
+fn a_row_of_totals_is_found_wherever_the_file_is_cut() {
+    // Rows take 8 bytes, and the first read takes 32 KiB.
+    for count in 4092..4098 {
+        let sales = lines("aaa,b,y", count, |row| format!("{},{},{}.5", row % 9, row % 7, row % 3));
+        for empty_rows in [0, 60_000] {
+            let dataset = csv(format!("{sales}Total,,7\n{}", ",,\n".repeat(empty_rows)));
+            assert_eq!(dataset.rows.y.rows(), count);
+        }
+    }
+}
+
+#[test]
 fn a_row_that_is_to_be_predicted_is_never_taken_for_totals() {
     let dataset = csv("kind,x,y\nTotal,1,a\nPart,2,b\nTotal,3,a\n");
     assert_eq!(

@@ -12,8 +12,11 @@ use super::lines::{Lines, Piece, decode};
 use crate::base::{Error, Result, counted};
 use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader, Remark};
 use crate::data::spelling::{Mark, quoted};
-use crate::data::{Schema, Source};
+use crate::data::{Schema, Source, limits};
 use crate::ops::simd_level;
+
+/// The last piece has at least so much text before its last value, by which to judge its last row.
+const LAST_PIECE_BYTES: usize = 4 << 10;
 
 pub(super) fn open(
     mut lines: Lines,
@@ -37,7 +40,7 @@ pub(super) fn open(
         Some(given) => parse_separator(given)?,
         None => head::find_separator(&start, prefers_tabs, &expected),
     };
-    let separator = start.separator;
+    let (separator, beginning) = (start.separator, start.at);
     let records = head::records(start)?;
     let (titles, records) = records.split_at(head::count_titles(&records, &expected));
     let first = records.first().ok_or_else(|| Error::input("it has no rows"))?;
@@ -82,17 +85,34 @@ pub(super) fn open(
         header: has_header.then(|| text[first.span.0..first.span.1].to_owned()),
         quotes_text: (0..width).map(quotes_text).collect(),
     });
-    let body_start = if has_header { units.unwrap_or(first).span.1 } else { first.span.0 };
-    lines.skip(body_start);
+    lines.skip(match (has_header, titles) {
+        (true, _) => units.unwrap_or(first).span.1,
+        (false, []) => beginning,
+        (false, _) => first.span.0,
+    });
     layout.expected_rows = lines.expected_rows(width);
     Ok(Reader::new(layout, move |_| {
         let table = table.clone();
-        let piece = lines.next_piece(|bytes| separator.last_row_end(bytes))?;
+        let piece = lines.next_piece(|bytes| piece_end(separator, bytes))?;
         Ok(piece.map(|piece| {
             let most_rows = piece.line_count.min(piece.len() / width);
             Chunk::new(most_rows, move |block| table.decode(&piece, block))
         }))
     }))
+}
+
+/// Where to end a piece that is not the last, so that the last one has the last row with a value.
+fn piece_end(separator: Separator, bytes: &[u8]) -> Option<usize> {
+    let cut = separator
+        .last_row_end(&bytes[..filled_end(separator, bytes).saturating_sub(LAST_PIECE_BYTES)]);
+    // So many empty rows cannot be held until the next value comes.
+    cut.or_else(|| separator.last_row_end(bytes).filter(|_| bytes.len() >= limits::LINE_BYTES / 2))
+}
+
+/// Where the last value ends. Only empty cells and rows follow it.
+fn filled_end(separator: Separator, bytes: &[u8]) -> usize {
+    let is_empty = |&byte: &u8| byte.is_ascii_whitespace() || byte == separator.0 || byte == b'"';
+    bytes.iter().rposition(|byte| !is_empty(byte)).map_or(0, |last| last + 1)
 }
 
 fn parse_separator(given: &str) -> Result<Separator> {
@@ -150,8 +170,11 @@ impl Dialect {
             Cells { text: piece.text()?, separator: self.separator, at: 0, line: piece.line };
         let (runs, level) = (self.quick_runs(block), simd_level());
         let width = self.quotes_text.len();
-        let may_have_totals = piece.is_last && !block.plan.is_for_predicting;
-        let totals = may_have_totals.then(|| self.find_totals(&cells)).flatten();
+        let is_for_predicting = block.plan.is_for_predicting;
+        let filled = filled_end(self.separator, cells.text.as_bytes());
+        let table_end = if piece.is_last { filled } else { usize::MAX };
+        let may_have_totals = piece.is_last && !is_for_predicting;
+        let totals = may_have_totals.then(|| self.find_totals(&cells, filled)).flatten();
         while !cells.has_ended() {
             let line = cells.line;
             if Some(cells.at) == totals {
@@ -195,14 +218,16 @@ impl Dialect {
                     block.text(field, if is_missing { "" } else { &cell.text });
                 }
                 field += 1;
-                // A lone missing cell is written as "", since a blank line is no row.
+                // A lone missing cell is written as "", which is a row wherever it stands.
                 if !cell.text.is_empty() || (cell.is_quoted && width == 1) {
                     extent = field;
                 }
                 ends_row = cell.ends_row;
             }
             match extent {
-                0 => block.remark(Remark::EmptyRow, line),
+                0 if !is_for_predicting || field < width => block.remark(Remark::BlankLine, line),
+                // Spreadsheets append such lines for cells that have a format but no value.
+                0 if cells.at > table_end => block.remark(Remark::EmptyEnd, line),
                 _ if field >= width && extent <= width => block.end_row()?,
                 _ => {
                     let found = counted(if extent > width { extent } else { field }, "cell");
@@ -239,13 +264,12 @@ impl Dialect {
             && self.header.as_ref().is_some_and(|header| rest.starts_with(header))
     }
 
-    /// Where the last row starts, if its first word is a label such as "Total" that no other row has.
-    fn find_totals(&self, cells: &Cells) -> Option<usize> {
+    /// Where the last row starts, if its first word is a label such as "Total" that no row near it has.
+    /// Its last value ends at `filled`.
+    fn find_totals(&self, cells: &Cells, filled: usize) -> Option<usize> {
         const LABELS: [&str; 7] =
             ["total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtergebnis"];
-        let is_filler = |letter: char| letter.is_whitespace() || letter == self.separator.0.into();
-        let is_blank = |letter: char| is_filler(letter) || letter == '"';
-        let start = cells.text.trim_end_matches(is_blank).rfind('\n')? + 1;
+        let start = cells.text[..filled].rfind('\n')? + 1;
         let row = Cells { at: start, ..cells.clone() }.row().ok()?;
         let mut words =
             row.iter().map(|cell| &*cell.text).filter(|text| text.contains(char::is_alphabetic));
