@@ -18,6 +18,8 @@ use crate::base::{Result, Task};
 
 /// A target with more different numbers than this in its first rows need not keep their spellings.
 const FEW_LABELS: usize = 200;
+/// From here on, f64 gives neighbouring whole numbers one value.
+const INEXACT: f64 = (1_u64 << 53) as f64;
 
 /// A file's rows, with every field's type settled.
 pub(super) struct Survey {
@@ -50,6 +52,7 @@ impl Survey {
             parses: BTreeMap::new(),
             strays: BTreeMap::new(),
             wide: BTreeSet::new(),
+            long_codes: BTreeSet::new(),
             sparse_units: BTreeMap::new(),
             target_parse: None,
         };
@@ -79,17 +82,25 @@ struct Guesses<'s> {
     strays: BTreeMap<usize, (u64, String)>,
     /// The inputs whose units must be chosen from all their digits.
     wide: BTreeSet<usize>,
+    /// The [labels](Self::labels) whose numbers have more digits than f64 holds.
+    long_codes: BTreeSet<usize>,
     sparse_units: BTreeMap<usize, Units>,
     target_parse: Option<Parse>,
 }
 
 impl Guesses<'_> {
-    fn is_nominal(&self, field: usize) -> bool {
+    /// The fields whose values only name a class, a group or a fold.
+    fn labels(&self) -> impl Iterator<Item = usize> + use<> {
         let Roles { target, weight, group, fold, .. } = self.roles;
-        let is_class = self.source.task == Some(Task::Classification) && Some(field) == target;
-        let is_label = [group, fold].contains(&Some(field)) && Some(field) != weight;
+        let class = target.filter(|_| self.source.task == Some(Task::Classification));
+        [class, group, fold].into_iter().flatten().filter(move |&field| Some(field) != weight)
+    }
+
+    fn is_nominal(&self, field: usize) -> bool {
         let is_text = !matches!(self.layout.declared(field), Declared::Numbers | Declared::Dates);
-        self.roles.nominal.contains(&field) || (is_text && (is_class || is_label))
+        self.roles.nominal.contains(&field)
+            || self.long_codes.contains(&field)
+            || (is_text && self.labels().any(|label| label == field))
     }
 
     fn parse(&self, field: usize) -> Parse {
@@ -133,6 +144,12 @@ impl Guesses<'_> {
             }
         }
         let mut lacks_digits = false;
+        // Only a reader that is opened again spells out the rows that it has sampled.
+        for field in self.labels().filter(|_| is_whole) {
+            if rows.wide(field).into_iter().flatten().any(|value| value.abs() >= INEXACT) {
+                lacks_digits |= self.long_codes.insert(field);
+            }
+        }
         for (column, (&field, extent)) in self.roles.inputs.iter().zip(&rows.extents).enumerate() {
             if rows.words(field).is_some() || !extent.is_at_risk() {
                 continue;

@@ -7,7 +7,7 @@ use half::f16;
 
 use super::bytes::{Input, Stream, display_name};
 use crate::base::{Error, Result};
-use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Reader};
+use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader};
 use crate::data::{ImageShape, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +33,11 @@ pub(super) struct Element {
 impl Element {
     fn is_text(self) -> bool {
         matches!(self.kind, Kind::Unicode | Kind::Bytes)
+    }
+
+    /// Whether it is a whole number that may have more digits than f64 holds.
+    fn is_long(self) -> bool {
+        matches!(self.kind, Kind::Signed | Kind::Unsigned) && self.size == 8
     }
 
     fn make_little_endian(self, bytes: &mut [u8]) {
@@ -90,6 +95,12 @@ impl Element {
                 let text: String =
                     letters.map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
                 block.text(field, text.trim_end_matches('\0'));
+            }
+            _ if self.is_long() && block.plan.parse(field) == Parse::Word => {
+                let bits = u64::from_le_bytes(bytes.try_into().expect("it is long"));
+                let code =
+                    if self.kind == Kind::Signed { i128::from(bits as i64) } else { bits.into() };
+                block.text(field, &code.to_string());
             }
             _ => block.number(field, self.number(bytes)),
         }
@@ -230,6 +241,8 @@ pub(super) fn open(
         let beside = (others.iter_mut().filter(|(field, _)| plan.wants(*field)))
             .map(|(field, array)| Ok((*field, array.element, array.read(count)?)))
             .collect::<Result<Vec<_>>>()?;
+        let has_codes =
+            element.is_long() && (0..columns).any(|field| plan.parse(field) == Parse::Word);
         Ok(Some(Chunk::new(count, move |block| {
             let mut gathered = Vec::new();
             for row in 0..count {
@@ -242,10 +255,14 @@ pub(super) fn open(
                         );
                     }
                 }
-                element.put_matrix(
-                    cells.get(row * row_bytes..(row + 1) * row_bytes).unwrap_or(&gathered),
-                    block,
-                );
+                let own = cells.get(row * row_bytes..(row + 1) * row_bytes).unwrap_or(&gathered);
+                if has_codes {
+                    for (field, cell) in own.chunks_exact(element.size).enumerate() {
+                        element.put_cell(cell, field, block);
+                    }
+                } else {
+                    element.put_matrix(own, block);
+                }
                 for (field, element, bytes) in &beside {
                     element.put_cell(&bytes[row * element.size..][..element.size], *field, block);
                 }

@@ -4,7 +4,7 @@ use bakeoff::data::ImageShape;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use zip::CompressionMethod::{Deflated, Stored};
 
-use super::writers::{gzip, npy, npy_f64, parquet, parquet_with, xlsx, zip};
+use super::writers::{gzip, npy, npy_f64, parquet, parquet_of_integers, parquet_with, xlsx, zip};
 use super::*;
 
 #[test]
@@ -45,6 +45,28 @@ fn an_archive_has_images_labels_and_folds() {
     refused(load("a.npz", zip(&members, Stored), "target = 'notes'"), &["pickled"]);
     refused(load("a.npz", zip(&members[1..], Stored), ""), &["no array named y"]);
     refused(load("a.npz", zip(&members[..1], Stored), ""), &["no array named x"]);
+}
+
+#[test]
+fn codes_keep_more_digits_than_a_float_holds() {
+    let (ids, y) = ([0, 1, 1, 2].map(|it: i64| (1 << 60) + it), [0, 1, 0, 1]);
+    let longs = |shape: &[usize], all: &[i64]| {
+        npy("<i8", true, shape, Vec::from_iter(all.iter().flat_map(|it| it.to_le_bytes())))
+    };
+    let arrays = [("x.npy", &y), ("y.npy", &y), ("id.npy", &ids)]
+        .map(|(name, all)| (name, longs(&[4], all)));
+    let table = parquet_of_integers([&ids, &[-3, -2, -2, -1], &y]);
+    for (name, file, keys) in [
+        ("a.npz", zip(&arrays, Stored), "group = 'id'"),
+        ("a.npy", longs(&[4, 3], &[y, ids, y].concat()), "group = 2"),
+        ("a.parquet", table.clone(), "group = 'x'"),
+        ("a.parquet", table.clone(), "group = 'id'"),
+    ] {
+        let groups = load(name, file, keys).unwrap().rows.groups;
+        assert_eq!(groups.as_deref(), Some(&[0, 1, 1, 2][..]), "{name}, {keys}");
+    }
+    let nominal = load("a.parquet", table, "nominal = ['x', 'id']").unwrap();
+    assert_eq!(rows(&nominal)[3], "1152921504606846978|18446744073709551615>1");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 use std::sync::Arc;
 
-use parquet::data_type::{ByteArray, ByteArrayType, DoubleType};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -69,6 +69,21 @@ pub fn parquet_with(
         column.close().unwrap();
         group.close().unwrap();
     }
+    file.into_inner().unwrap()
+}
+
+/// Three columns of 64-bit integers: `x`, the unsigned `id`, and `y`.
+pub fn parquet_of_integers(columns: [&[i64]; 3]) -> Vec<u8> {
+    let schema = "message m { required int64 x; required int64 id (UINT_64); required int64 y; }";
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    for values in columns {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int64Type>().write_batch(values, None, None).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
     file.into_inner().unwrap()
 }
 
