@@ -6,7 +6,7 @@ use toml::{Table, Value};
 use crate::learners::values::number;
 use crate::pipeline::Recipe;
 use crate::pipeline::keys::{self, Fault};
-use crate::solvers::search::{self, Dimension, Trial};
+use crate::solvers::search::{Dimension, Trial};
 
 pub(super) const MOST_POINTS: usize = 100_000;
 /// The values of a range in a grid that has no budget.
@@ -262,9 +262,14 @@ impl Axes {
     }
 
     /// Each setting whose best value among `trials` lies at an end that could be moved, and is
-    /// better than any further in.
-    pub fn edges(&self, trials: &[Trial]) -> Vec<Edge> {
-        let Some(best) = search::best(trials) else { return Vec::new() };
+    /// beats the best further in by more than the `noise` between the trials at those two places.
+    pub fn edges(&self, trials: &[Trial], noise: impl Fn(usize, usize) -> f64) -> Vec<Edge> {
+        let best_of = |is_wanted: &dyn Fn(&Trial) -> bool| {
+            let wanted = trials.iter().enumerate().filter(|(_, trial)| is_wanted(trial));
+            wanted
+                .filter_map(|(place, it)| Some((it.score?, place)))
+                .max_by(|a, b| a.0.total_cmp(&b.0))
+        };
         let mut edges = Vec::new();
         for (index, Axis { key, ranks, open_ends, .. }) in self.0.iter().enumerate() {
             let Some(ranks) = ranks else { continue };
@@ -274,7 +279,10 @@ impl Axes {
                     (if end == End::Low { rank } else { ranks.len() - 1 - rank })
                         <= ranks.len() / 20
                 };
-                if trials.iter().all(|trial| trial.score < best.score || is_there(trial)) {
+                if let (Some(outer), Some(inner)) =
+                    (best_of(&is_there), best_of(&|it| !is_there(it)))
+                    && outer.0 - inner.0 > noise(outer.1, inner.1)
+                {
                     edges.push(Edge { setting: key.clone(), end });
                 }
             }

@@ -5,12 +5,15 @@ use std::ops::Range;
 
 use super::Test;
 use super::scoring::Layout;
-use super::statistics::Uncertainty;
+use super::statistics::{SIGNIFICANCE, Uncertainty};
 use crate::base::{Prediction, Target};
 use crate::metrics::Metric;
 
 /// The bias correction resamples this many blocks of rows.
 const BLOCKS: usize = 128;
+/// Beside the folds' scores, the rows' influence is kept in at most this many blocks. It is a prime,
+/// so that the rows of a block do not all have the same place in their folds.
+const FINE_BLOCKS: usize = 65_521;
 
 /// Weighs predictions of one data set's test rows by its ranking metric.
 pub(super) struct Scales<'a> {
@@ -24,6 +27,25 @@ pub(super) struct Scales<'a> {
     units: Vec<u32>,
     unit_count: usize,
     pub test: Option<Test>,
+}
+
+/// What varies independently in a score, or in the difference between two.
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// Each fold's score, if the test is on those.
+    folds: Vec<f64>,
+    /// The influence of each row or group, or beside `folds`, of up to [`FINE_BLOCKS`] blocks of them.
+    units: Vec<f64>,
+}
+
+impl Evidence {
+    pub fn less(&self, other: &Self) -> Self {
+        Self { folds: gaps(&self.folds, &other.folds), units: gaps(&self.units, &other.units) }
+    }
+}
+
+fn gaps(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
 
 impl<'a> Scales<'a> {
@@ -66,35 +88,66 @@ impl<'a> Scales<'a> {
         blocks
     }
 
-    /// What the test compares: the score of each fold, or the influence of each row or group.
-    pub fn evidence(&self, prediction: &Prediction) -> Vec<f64> {
+    /// The gap that luck seldom passes between two scores with these [`Scales::blocks`].
+    pub fn noise(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.test.map_or(f64::INFINITY, |_| self.widened(&gaps(a, b)).margin())
+    }
+
+    /// What the test compares.
+    pub fn evidence(&self, prediction: &Prediction) -> Evidence {
         let score = |span: &Range<usize>| {
             self.layout.truth.score(&[self.metric], prediction, span.clone())[0]
         };
         match self.test {
-            Some(Test::CorrectedResampled) => self.folds.iter().filter_map(score).collect(),
-            _ => self.influence(prediction, self.unit_count),
+            Some(Test::CorrectedResampled) => Evidence {
+                folds: self.folds.iter().filter_map(score).collect(),
+                units: self.influence(prediction, self.unit_count.min(FINE_BLOCKS)),
+            },
+            _ => Evidence { folds: Vec::new(), units: self.influence(prediction, self.unit_count) },
         }
     }
 
     /// Of a score with this `evidence`, or of a difference between two. A `correction` for a
     /// grid's choice is itself an estimate, and widens the interval by about its own size.
-    pub fn uncertainty(&self, evidence: &[f64], correction: f64) -> Option<Uncertainty> {
-        let slots = &self.layout.slots;
-        let trained = slots.iter().map(|slot| slot.trained).sum::<usize>() as f64;
-        let test_per_train = self.layout.rows.len() as f64 / trained;
+    pub fn uncertainty(
+        &self,
+        Evidence { folds, units }: &Evidence,
+        correction: f64,
+    ) -> Option<Uncertainty> {
         let mut uncertainty = match self.test? {
-            Test::CorrectedResampled => Uncertainty::of_folds(evidence, test_per_train),
-            Test::PairedRows => Uncertainty::of_units(evidence),
+            Test::CorrectedResampled => {
+                let mut of_folds = Uncertainty::of_folds(folds, self.test_per_train());
+                of_folds.freedom = of_folds.freedom.min((self.unit_count - 1) as f64);
+                // Folds can agree by luck or by being stratified, but are no surer than their rows.
+                of_folds.no_surer_than(Uncertainty::of_units(units))
+            }
+            Test::PairedRows => self.widened(units),
         };
-        if self.test == Some(Test::PairedRows) && slots.len() > 1 {
-            // Pooled rows were predicted by fits that overlap, as folds are, and get the same widening.
-            let folds_per_repeat = slots.len() as f64 / self.layout.repeats().count() as f64;
-            uncertainty.error *= (1.0 + folds_per_repeat * test_per_train).sqrt();
-        }
-        uncertainty.freedom = uncertainty.freedom.min((self.unit_count - 1) as f64);
         uncertainty.error += correction / 2.0;
         Some(uncertainty).filter(|it| it.error.is_finite())
+    }
+
+    /// The least margin of a model's score. A perfect one does not vary among the rows, but they may
+    /// all have missed a share of others on which it fails (Clopper and Pearson, 1934).
+    pub fn least_margin(&self) -> f64 {
+        let (least, most) = self.metric.bounds();
+        let unseen = 1.0 - (SIGNIFICANCE / 2.0).powf((self.unit_count as f64).recip());
+        if (most - least).is_finite() { unseen } else { 0.0 }
+    }
+
+    /// Of rows with this `influence`. Fits that overlap, as folds do, get the same widening.
+    fn widened(&self, influence: &[f64]) -> Uncertainty {
+        let (mut uncertainty, folds) = (Uncertainty::of_units(influence), self.layout.slots.len());
+        if folds > 1 {
+            let folds_per_repeat = folds as f64 / self.layout.repeats().count() as f64;
+            uncertainty.error *= (1.0 + folds_per_repeat * self.test_per_train()).sqrt();
+        }
+        uncertainty
+    }
+
+    fn test_per_train(&self) -> f64 {
+        let trained: usize = self.layout.slots.iter().map(|slot| slot.trained).sum();
+        self.layout.rows.len() as f64 / trained as f64
     }
 
     /// The rows' influence on the mean score, dealt by unit into `count` sums.

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::baseline::{BASELINE, Baseline, blind_guesses};
-use super::evidence::Scales;
+use super::evidence::{Evidence, Scales};
 use super::fit::Facts;
 use super::predictions::PredictionsFile;
 use super::results::to_json;
@@ -38,7 +38,7 @@ pub(super) struct Review<'a> {
 /// A `[[model]]` table's part in the verdict and the diagnostics.
 struct Judged {
     contender: Contender,
-    evidence: Vec<f64>,
+    evidence: Evidence,
     profiles: Vec<Profile>,
     diagnosis: Diagnosis,
 }
@@ -104,6 +104,10 @@ impl Review<'_> {
                 match self.sheet.gather(candidate, self.experiment, self.store)? {
                     Gathered::Failed(failure) => {
                         (entry.status, entry.error) = (Status::Failed, Some(failure.message));
+                        self.add_folds(
+                            &mut entry,
+                            std::iter::repeat(vec![None; layout.metrics.len()]),
+                        );
                         Ok((entry, None, Vec::new()))
                     }
                     Gathered::Whole(prediction, facts) => {
@@ -145,6 +149,7 @@ impl Review<'_> {
         let Some((place, Some(top))) = best.map(|place| (place, trials[place].score)) else {
             return Ok(None);
         };
+        let mut edges = model.grid.edges(&trials, |a, b| scales.noise(&blocks[a], &blocks[b]));
         let scored: Vec<(f64, Vec<f64>)> = trials
             .iter()
             .zip(blocks)
@@ -158,13 +163,17 @@ impl Review<'_> {
         else {
             unreachable!("a candidate with a score has all of its fits")
         };
-        let mut edges = model.grid.edges(&trials);
+        let evidence = scales.evidence(&prediction);
         let mut profiles = Profile::of(&model.label, &model.grid, &[&trials], metric.sign(), false);
         if let Some(search) = &best.search {
             let searches: Vec<&[Trial]> =
                 facts.iter().filter_map(|it| Some(&it.search.as_ref()?.trials[..])).collect();
-            let found: Vec<Edge> =
-                searches.iter().flat_map(|trials| search.axes.edges(trials)).collect();
+            // The searches share most of their rows, so they agree even on what is luck.
+            let noise = scales.uncertainty(&evidence, 0.0).map_or(f64::INFINITY, |it| it.error);
+            let found: Vec<Edge> = searches
+                .iter()
+                .flat_map(|trials| search.axes.edges(trials, |_, _| noise))
+                .collect();
             for edge in &found {
                 let is_usual =
                     2 * found.iter().filter(|other| *other == edge).count() > searches.len();
@@ -193,14 +202,14 @@ impl Review<'_> {
         if layout.outputs().ranks_only && best.recipe.learner.ranks_uncalibrated() {
             diagnosis.curves.iter_mut().for_each(|curves| curves.calibration.clear());
         }
-        Ok(Some(Judged { contender, evidence: scales.evidence(&prediction), profiles, diagnosis }))
+        Ok(Some(Judged { contender, evidence, profiles, diagnosis }))
     }
 
     fn baseline_contender(
         &self,
         mut guesses: Prediction,
         scales: &Scales<'_>,
-    ) -> Option<(Contender, Vec<f64>)> {
+    ) -> Option<(Contender, Evidence)> {
         let Sheet { layout, overall, .. } = self.sheet;
         let metric = layout.metrics[0];
         // Each fold's baseline leans away from the rows that it left out. Pooled, that scores far
@@ -255,13 +264,19 @@ impl Review<'_> {
         let layout = &self.sheet.layout;
         let scores = layout.fold_scores(prediction);
         entry.metrics = layout.spreads(prediction, &scores);
-        entry.folds.extend(layout.slots.iter().zip(scores).map(|(slot, scores)| FoldScores {
-            repeat: slot.repeat + 1,
-            fold: slot.fold + 1,
-            rows: slot.span.len(),
-            scores,
-            seconds: Seconds::default(),
-            curves: Vec::new(),
+        self.add_folds(entry, scores);
+    }
+
+    fn add_folds(&self, entry: &mut Entry, scores: impl IntoIterator<Item = Vec<Option<f64>>>) {
+        entry.folds.extend(self.sheet.layout.slots.iter().zip(scores).map(|(slot, scores)| {
+            FoldScores {
+                repeat: slot.repeat + 1,
+                fold: slot.fold + 1,
+                rows: slot.span.len(),
+                scores,
+                seconds: Seconds::default(),
+                curves: Vec::new(),
+            }
         }));
     }
 }

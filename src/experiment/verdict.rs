@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Edge;
 use super::baseline::BASELINE;
-use super::evidence::Scales;
+use super::evidence::{Evidence, Scales};
 use super::sentence::sentence;
 use super::statistics::{SIGNIFICANCE, holm, is_tie};
 use crate::metrics::Metric;
@@ -86,14 +86,16 @@ impl Verdict {
     pub(super) fn new(
         metric: Metric,
         scales: &Scales<'_>,
-        mut all: Vec<(Contender, Vec<f64>)>,
+        mut all: Vec<(Contender, Evidence)>,
     ) -> Self {
         all.sort_by(|(a, _), (b, _)| {
             (metric.sign() * b.estimate).total_cmp(&(metric.sign() * a.estimate))
         });
         let (least, most) = metric.bounds();
-        for (Contender { estimate, interval, optimism, .. }, evidence) in &mut all {
-            let margin = scales.uncertainty(evidence, *optimism).map(|it| it.margin());
+        for (Contender { candidate, estimate, interval, optimism, .. }, evidence) in &mut all {
+            // Some of the baseline's scores are certain, such as an `auc` of a half.
+            let floor = if *candidate == 0 { 0.0 } else { scales.least_margin() };
+            let margin = scales.uncertainty(evidence, *optimism).map(|it| it.margin().max(floor));
             *interval = margin.map(|it| [(*estimate - it).max(least), (*estimate + it).min(most)]);
         }
         let count = all.len();
@@ -105,11 +107,10 @@ impl Verdict {
         };
         let compare = |(a, b): (usize, usize)| {
             let ((better, of_better), (worse, of_worse)) = (&all[a], &all[b]);
-            let gaps: Vec<f64> = of_better.iter().zip(of_worse).map(|(a, b)| a - b).collect();
             let is_level = is_tie(better.estimate, worse.estimate);
             let difference = if is_level { 0.0 } else { (better.estimate - worse.estimate).abs() };
             let p_value = scales
-                .uncertainty(&gaps, better.optimism.hypot(worse.optimism))?
+                .uncertainty(&of_better.less(of_worse), better.optimism.hypot(worse.optimism))?
                 .p_value(difference);
             Some(Comparison {
                 better: better.model.clone(),

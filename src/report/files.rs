@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::text::{settings_line, spreadsheet_safe};
 use crate::base::{Error, Result};
-use crate::experiment::{Folder, Summary};
+use crate::experiment::{Folder, Status, Summary};
 use crate::metrics::Metric;
 
 /// The name of the HTML report.
@@ -70,7 +70,8 @@ fn write_scores(summary: &Summary, out: impl Write) -> csv::Result<()> {
                 let chosen = entry.tuning.as_ref().map(|it| settings_line(&it.chosen[index]));
                 let scores: Vec<_> = places.iter().map(|&place| fold.scores[place?]).collect();
                 let candidate = (&data, &model, entry.candidate, &params, entry.status);
-                let seconds = (fold.seconds.fit, fold.seconds.predict);
+                let seconds = [fold.seconds.fit, fold.seconds.predict]
+                    .map(|seconds| (entry.status != Status::Failed).then_some(seconds));
                 out.serialize((
                     candidate,
                     fold.repeat,

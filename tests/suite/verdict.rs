@@ -91,6 +91,28 @@ fn one_test_set_is_judged_by_its_rows() {
     assert_eq!(verdict.sentence, "knn beats the baseline");
 }
 
+/// In each fold, the baseline is right on half the rows and the tree on all. SciPy gives the first
+/// interval as `ttest_1samp(hits)` for 30 in 60, and the second as `binomtest(60, 60)`.
+#[test]
+fn folds_that_agree_are_no_surer_than_their_rows() {
+    let csv = format!("x,y\n{}", "0,a\n9,b\n".repeat(30));
+    let summary = prepared(csv, "[[model]]\nlearner = 'tree'").results();
+    for (contender, expected) in
+        summary.data[0].verdict.ranking.iter().rev().zip([0.369_746, 0.940_371])
+    {
+        let [low, _] = contender.interval.unwrap();
+        assert!((low - expected).abs() < 1e-5, "{} from {low}", contender.model);
+    }
+}
+
+#[test]
+fn on_noise_an_edge_is_seldom_flagged() {
+    let summary = on_noise("");
+    let all = summary.data.iter().flat_map(|data| &data.verdict.ranking);
+    let count = all.filter(|it| !it.edges.is_empty()).count();
+    assert!(count <= 5, "{count} of 200");
+}
+
 #[test]
 fn several_data_sets_end_in_one_sentence() {
     let sandbox = Sandbox::new();

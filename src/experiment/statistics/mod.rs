@@ -40,6 +40,12 @@ impl Uncertainty {
         Self { error, freedom: count - 1.0 }
     }
 
+    /// The same, with its error raised until its interval is as wide as that of `floor`.
+    pub fn no_surer_than(self, floor: Self) -> Self {
+        let least = floor.margin() / Self { error: 1.0, ..self }.margin();
+        if least > self.error { Self { error: least, ..self } } else { self }
+    }
+
     /// Half the width of the confidence interval.
     pub fn margin(self) -> f64 {
         self.error * self.distribution().inverse_cdf(1.0 - SIGNIFICANCE / 2.0)
