@@ -57,6 +57,7 @@ pub use winner::Winner;
 pub(crate) use line_up::LineUp;
 pub(crate) use pending::Pending;
 pub(crate) use plan::PlannedData;
+pub(crate) use results::to_json;
 pub(crate) use schema::json_schema;
 pub(crate) use shard::Shard;
 pub(crate) use slurm::Submission;

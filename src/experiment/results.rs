@@ -250,7 +250,7 @@ impl Spread {
 }
 
 /// TOML as JSON, which has no infinity and spells it `"inf"`.
-pub(super) fn to_json(table: &toml::Table) -> Map<String, Value> {
+pub(crate) fn to_json(table: &toml::Table) -> Map<String, Value> {
     fn convert(value: &toml::Value) -> Value {
         match value {
             toml::Value::Float(number) if !number.is_finite() => number.to_string().into(),

@@ -1,7 +1,8 @@
 //! What a model has learned, laid out for the terminal.
 
-use super::text::{columns, printable};
+use super::text::{columns, printable, settings_line};
 use crate::base::{counted, six_digits};
+use crate::experiment::to_json;
 use crate::learners::{Body, Cell, Section};
 use crate::pipeline::{Preparation, TrainedModel};
 
@@ -11,16 +12,10 @@ pub fn model(model: &TrainedModel, sections: &[Section]) -> String {
     let usual = toml::Table::try_from(Preparation::default()).unwrap_or_default();
     let mut settings = recipe.settings();
     drop_usual(&mut settings, &usual);
-    let settings: Vec<String> = (settings.iter())
-        .map(|(key, value)| match value.as_str() {
-            Some(word) => format!("{key}={word}"),
-            None => format!("{key}={value}"),
-        })
-        .collect();
     let inputs = counted(schema.columns.len(), "column");
     let mut head = vec![
         format!("{} predicts `{}` from {inputs}", recipe.learner.name(), schema.target),
-        settings.join(" "),
+        settings_line(&to_json(&settings)),
     ];
     head.extend(model.unconverged().map(|reason| format!("The fit did not converge: {reason}")));
     let head: String = head.iter().map(|line| format!("{}\n", printable(line))).collect();

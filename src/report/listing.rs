@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
+use super::settings::ShownSettings;
 use super::text::settings_line;
 use crate::base::counted;
 use crate::experiment::{Contender, DataSummary, End, Entry, Overall, Spread, Status, Summary};
@@ -23,6 +24,7 @@ pub struct DataView<'a> {
     pub data: &'a DataSummary,
     /// One for each metric.
     pub formats: Vec<Format>,
+    shown: ShownSettings<'a>,
 }
 
 impl<'a> DataView<'a> {
@@ -32,7 +34,8 @@ impl<'a> DataView<'a> {
             let sizes = entries.filter_map(|entry| entry.mean(metric)).map(f64::abs);
             Format::of(metric, sizes.filter(|&size| size > 0.0).reduce(f64::min).unwrap_or(1.0))
         };
-        Self { summary, data, formats: data.metrics.iter().map(format).collect() }
+        let shown = ShownSettings::new(&Vec::from_iter(summary.entries(data)));
+        Self { summary, data, formats: data.metrics.iter().map(format).collect(), shown }
     }
 
     /// The ranked models, each with its best candidate.
@@ -51,7 +54,7 @@ impl<'a> DataView<'a> {
         let row = |(contender, entry): (&Contender, &Entry)| {
             let show = |number| self.formats[0].show(number);
             let rank = self.data.verdict.rank(contender);
-            let mut row = vec![rank.to_string(), contender.model.clone(), settings(entry)];
+            let mut row = vec![rank.to_string(), contender.model.clone(), self.settings(entry)];
             row.push(format!(
                 "{}{}",
                 if contender.best_of > 1 { "†" } else { "" },
@@ -79,8 +82,9 @@ impl<'a> DataView<'a> {
             let merit =
                 |entry: &Entry| entry.mean(metric).map_or(f64::MIN, |it| metric.sign() * it);
             entries.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
-            let row =
-                |entry: &&Entry| [settings(entry)].into_iter().chain(self.scores(entry)).collect();
+            let row = |entry: &&Entry| {
+                [self.settings(entry)].into_iter().chain(self.scores(entry)).collect()
+            };
             let title = format!("{}: {}", entries[0].model, counted(entries.len(), "candidate"));
             (
                 title,
@@ -143,7 +147,7 @@ impl<'a> DataView<'a> {
             Some((it, "could not try some settings", it.tuning.as_ref()?.failure.as_ref()?))
         });
         let line = |(entry, what, why): (&Entry, &str, &String)| {
-            let label = format!("{} {}", entry.model, settings_line(&entry.params));
+            let label = format!("{} {}", entry.model, self.shown.of(entry));
             format!("{} {what}: {why}", label.trim_end())
         };
         failed.chain(unconverged).chain(passed_over).map(line).collect()
@@ -163,15 +167,16 @@ impl<'a> DataView<'a> {
             entry.metrics.iter().zip(&self.formats).map(|((_, it), format)| format.spread(it));
         spreads.chain([seconds.unwrap_or_default()])
     }
-}
 
-fn settings(entry: &Entry) -> String {
-    let own =
-        if entry.candidate == 0 { entry.learner.clone() } else { settings_line(&entry.params) };
-    let marks =
-        [entry.tuning.as_ref().map(|_| "(tuned)"), entry.warning.as_ref().map(|_| "(unconverged)")];
-    let words: Vec<&str> = [Some(own.as_str())].into_iter().chain(marks).flatten().collect();
-    words.join(" ").trim_start().into()
+    fn settings(&self, entry: &Entry) -> String {
+        let own = if entry.candidate == 0 { entry.learner.clone() } else { self.shown.of(entry) };
+        let marks = [
+            entry.tuning.as_ref().map(|_| "(tuned)"),
+            entry.warning.as_ref().map(|_| "(unconverged)"),
+        ];
+        let words: Vec<&str> = [Some(own.as_str())].into_iter().chain(marks).flatten().collect();
+        words.join(" ").trim_start().into()
+    }
 }
 
 /// A tuned candidate's commonest choices.

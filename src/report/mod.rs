@@ -8,6 +8,7 @@ pub(crate) mod inspection;
 pub mod learners;
 mod listing;
 pub(crate) mod predictions;
+mod settings;
 pub mod terminal;
 pub(crate) mod text;
 pub mod tree;

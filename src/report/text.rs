@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use comfy_table::{CellAlignment, Table, presets};
+use serde_json::Value;
 
 /// `text` on one line, with what a terminal would obey written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -48,13 +49,26 @@ pub fn svg_label(text: &str, longest: usize) -> String {
     if whole == shown { shown } else { format!("<title>{whole}</title>{shown}") }
 }
 
-/// Settings as `k=5 weights=distance`.
-pub fn settings_line(settings: &serde_json::Map<String, serde_json::Value>) -> String {
-    let pair = |(key, value): (&String, &serde_json::Value)| match value.as_str() {
-        Some(word) => format!("{key}={word}"),
-        None => format!("{key}={value}"),
-    };
-    settings.iter().map(pair).collect::<Vec<_>>().join(" ")
+/// Settings as `k=5 weights=distance`, and nested models as `members=[forest(trees=9),svm]`.
+pub fn settings_line<'a>(settings: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
+    let pairs = settings.into_iter().map(|(key, value)| format!("{key}={}", setting(value)));
+    pairs.collect::<Vec<_>>().join(" ")
+}
+
+fn setting(value: &Value) -> String {
+    match value {
+        Value::String(word) => word.clone(),
+        Value::Array(all) => format!("[{}]", all.iter().map(setting).collect::<Vec<_>>().join(",")),
+        Value::Object(table) => match value["learner"].as_str() {
+            Some(learner) if table.len() == 1 => learner.into(),
+            Some(learner) => {
+                let own: Vec<_> = table.iter().filter(|(key, _)| *key != "learner").collect();
+                format!("{learner}({})", settings_line(own))
+            }
+            None => format!("{{{}}}", settings_line(table)),
+        },
+        other => other.to_string(),
+    }
 }
 
 /// Lines of aligned, [`printable`] cells. The columns in `right` are aligned to the right.
