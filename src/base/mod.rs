@@ -17,7 +17,7 @@ pub use archive::{Archive, Array, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use features::{FeatureSource, Features};
 pub use outcome::{Prediction, Target, Task};
-pub(crate) use replace::{hold_file, replace_file};
+pub(crate) use replace::{hold_file, replace_bytes, replace_file};
 pub use small::counted;
 pub(crate) use small::{lock, picked, ranges, six_digits, unknown};
 pub use stop::Stop;

@@ -1,7 +1,7 @@
 //! Writes a file so that readers see either all of it or what was there before.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use super::{Error, Result};
@@ -27,6 +27,11 @@ pub(crate) fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<(
     fill(draft.as_file_mut())?;
     draft.as_file().sync_all().map_err(failed)?;
     draft.persist(&target).map(drop).map_err(|error| failed(error.error))
+}
+
+/// [`replace_file`] with content that is at hand.
+pub(crate) fn replace_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_file(path, |file| file.write_all(bytes).map_err(|cause| Error::writing(path, cause)))
 }
 
 /// Waits until no other process holds the file at `path`, and holds it while the result lives, so

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::compute::Compute;
 use super::console;
-use super::run::publish;
+use super::run::{publish, status};
 use crate::base::{Error, Result};
 use crate::device::Choice;
 use crate::experiment::{Folder, Pending, Plan, Summary};
@@ -40,8 +40,9 @@ impl Report {
             return Ok(ExitCode::SUCCESS);
         }
         let Some(pending) = Pending::due(&self.folder)? else {
-            console::print(&terminal::ranking(&Summary::read(&self.folder)?))?;
-            return Ok(ExitCode::SUCCESS);
+            let summary = Summary::read(&self.folder)?;
+            console::print(&terminal::ranking(&summary))?;
+            return Ok(status(summary.has_failures()));
         };
         let (experiment, device) =
             (pending.experiment(&self.folder)?, self.compute.open(Choice::Cpu)?);

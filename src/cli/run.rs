@@ -74,7 +74,7 @@ impl Results {
         if !self.announce(&plan, device)? {
             return Ok(ExitCode::SUCCESS);
         }
-        let (pending, out) = (Pending::new(plan.experiment, None)?, folder_for(self.out, name));
+        let (pending, out) = (Pending::new(&plan, None)?, folder_for(self.out, name));
         let names = plan.files().chain(files::NAMES).chain(made.map(|_| Folder::EXPERIMENT));
         let folder = Folder::open(&out, names)?;
         if self.fresh {
@@ -155,7 +155,8 @@ pub fn publish(
     Ok(status(summary.has_failures()))
 }
 
-fn status(has_failures: bool) -> ExitCode {
+/// The exit status of a finished run.
+pub fn status(has_failures: bool) -> ExitCode {
     if has_failures { ExitCode::from(SOME_FAILED) } else { ExitCode::SUCCESS }
 }
 

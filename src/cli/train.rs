@@ -16,6 +16,7 @@ use crate::experiment::Winner;
 use crate::learners::Context;
 use crate::pipeline::{TrainedModel, Trainer, Update, keys, threshold_notice};
 use crate::report::terminal;
+use crate::report::text::settings_line;
 
 #[derive(Args)]
 pub struct Train {
@@ -52,14 +53,23 @@ pub struct Train {
 impl Train {
     pub fn run(self) -> Result<ExitCode> {
         check_model_path(&self.output)?;
-        let device = self.compute.open(Choice::Auto)?;
         if let Some(folder) = &self.from {
             let winner = Winner::find(folder, self.data.as_deref(), self.model.as_deref())?;
-            winner.notices.iter().for_each(|text| console::notice(text));
+            let device = self.compute.open(winner.experiment.device)?;
+            let dataset = winner.load(device.memory())?;
             let seed = self.seed.unwrap_or(winner.experiment.seed);
-            return self
-                .fit(&winner.model, &winner.dataset, None, device, seed, |it| winner.fit(it));
+            let mut chosen = String::new();
+            let status = self.fit(&winner.model, &dataset, None, device, seed, |context| {
+                let (model, settings) = winner.fit(&dataset, context)?;
+                chosen = settings_line(&settings);
+                Ok(model)
+            })?;
+            if !chosen.is_empty() {
+                console::notice(&format!("tuning chose {chosen}"));
+            }
+            return Ok(status);
         }
+        let device = self.compute.open(Choice::Auto)?;
         let (learner, seed) = (self.learner.as_deref().unwrap_or_default(), self.seed.unwrap_or(1));
         let set = |trainer: Trainer, (key, value): &(String, toml::Value)| {
             trainer.set(key, value.clone())

@@ -108,7 +108,10 @@ fn check_settled_keys(source: &Source, schema: &Schema) -> Result<()> {
         Outcome::Classes { names, positive } => (Task::Classification, &names[..], *positive),
         Outcome::Values => (Task::Regression, &[][..], 0),
     };
-    let is_positive = |asked: &String| matches!(LevelFinder::new(classes).find(asked), Found::Level(class) if class == positive);
+    let is_positive = |asked: &String| match LevelFinder::new(classes).find(asked) {
+        Found::Level(class) => class == positive,
+        Found::Missing | Found::Unseen => false,
+    };
     let key = match () {
         () if source.task.is_some_and(|asked| asked != task) => "task",
         () if !source.positive.iter().all(is_positive) => "positive",

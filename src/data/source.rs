@@ -6,6 +6,7 @@ use clap::{Args, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::formats::stem;
 use crate::base::{Error, Result, Task};
 
 /// One `[[data]]` table of an experiment file. Commands take the same keys as flags.
@@ -19,7 +20,7 @@ pub struct Source {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
-    /// The data set's name in results. By default the file's name without its extensions.
+    /// The data set's name in results. By default the file's name without its format's extensions.
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -35,7 +36,8 @@ pub struct Source {
     #[arg(long, value_parser = parse_task)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
-    /// The class that two-class metrics count as positive. By default the rarer one.
+    /// The class that two-class metrics count as positive, and that a `threshold` is for. By default
+    /// the rarest.
     #[arg(long, value_name = "CLASS", allow_negative_numbers = true)]
     #[serde(deserialize_with = "word", skip_serializing_if = "Option::is_none")]
     pub positive: Option<String>,
@@ -59,8 +61,8 @@ pub struct Source {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<PathBuf>,
-    /// The column or array that holds each row's fold.
-    #[arg(skip)]
+    /// The column or array that holds each row's fold. It is no input.
+    #[arg(long, value_name = "COLUMN")]
     #[serde(deserialize_with = "word", skip_serializing_if = "Option::is_none")]
     pub fold: Option<String>,
     /// The file's format. By default it follows from the file's name and first bytes.
@@ -169,10 +171,16 @@ impl Source {
             (None, Some(path)) if is_stdin(path) => "stdin".to_owned(),
             (None, Some(path)) => {
                 let whole = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-                let stem = whole.split('.').find(|part| !part.is_empty());
-                stem.unwrap_or("data").to_owned()
+                let stem = stem(whole.trim_start_matches('.'));
+                (if stem.is_empty() { "data" } else { stem }).to_owned()
             }
         }
+    }
+
+    /// Whether any of its files is standard input.
+    pub(crate) fn reads_stdin(&self) -> bool {
+        let Self { path, labels, test, test_labels, .. } = self;
+        [path, labels, test, test_labels].into_iter().flatten().any(|path| is_stdin(path))
     }
 
     /// Takes paths as relative to `base_dir`, and gives one source for each file that a glob matches.

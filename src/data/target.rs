@@ -49,7 +49,7 @@ impl Outcomes {
             check_no_total(values).map_err(|error| error.at(rows.place(rows.count - 1, field)))?;
         }
         let (task, reason) = match (source.task, &values) {
-            (Some(task), _) => (task, "as `task` says"),
+            (Some(task), _) => (task, ""),
             (_, None) => (Task::Classification, "as it holds categories"),
             _ if [parse, rows.plan.parse(field)]
                 .iter()
@@ -60,15 +60,16 @@ impl Outcomes {
             (_, Some(values)) => infer_task(values, hint, &name)?,
         };
 
+        let reason = if reason.is_empty() { String::new() } else { format!(", {reason}") };
         let mut notices = Vec::new();
         let (y, outcome, kept) = match task {
             Task::Regression => {
                 if source.positive.is_some() {
                     return Err(Error::input(format!(
-                        "`positive`: the task is regression, {reason}"
+                        "`positive`: the task is regression{reason}"
                     )));
                 }
-                notices.push(format!("The task is regression on {name}, {reason}."));
+                notices.push(format!("The task is regression on {name}{reason}."));
                 let (values, kept) = present(numbers(rows, field, parse)?, |value| !value.is_nan());
                 (Target::Values(values.into()), Outcome::Values, kept)
             }
@@ -83,7 +84,7 @@ impl Outcomes {
                 };
                 let count = names.len();
                 notices.push(format!(
-                    "The task is classification of {name} into {count} classes, {reason}{detail}."
+                    "The task is classification of {name} into {count} classes{reason}{detail}."
                 ));
                 if !absent.is_empty() {
                     notices.push(format!(

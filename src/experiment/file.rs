@@ -120,30 +120,33 @@ impl Experiment {
 
     /// Whether some of its data can be read only once.
     pub(crate) fn is_piped(&self) -> bool {
-        self.data.iter().any(reads_stdin)
+        self.data.iter().any(Source::reads_stdin)
     }
 
     pub(super) fn time_limit(&self) -> Option<Duration> {
         self.fit_timeout?.0
     }
 
-    /// An experiment file that repeats this one from anywhere, with its defaults written out.
-    pub fn resolved(&self) -> Result<String> {
-        self.text_with(self.models.iter().map(ModelTable::resolved))
+    /// An experiment file that repeats this one on `data`, with its defaults written out.
+    pub(super) fn resolved(&self, data: Vec<Source>) -> Result<String> {
+        self.text_with(data, self.models.iter().map(ModelTable::resolved))
     }
 
-    /// The same with the `[[model]]` tables as they were written, so that its reports name the same
-    /// settings.
+    /// The same with the tables as they were written, so that its reports say the same.
     pub(super) fn portable(&self) -> Result<String> {
-        self.text_with(self.models.iter().map(|model| model.written.clone()))
+        self.text_with(self.data.clone(), self.models.iter().map(|model| model.written.clone()))
     }
 
-    fn text_with(&self, models: impl Iterator<Item = toml::Table>) -> Result<String> {
+    fn text_with(
+        &self,
+        data: Vec<Source>,
+        models: impl Iterator<Item = toml::Table>,
+    ) -> Result<String> {
         let written = Written {
             seed: Some(self.seed),
             device: self.device,
             fit_timeout: self.fit_timeout,
-            data: self.data.clone(),
+            data,
             evaluation: self.evaluation.resolved(),
             model: Vec::new(),
         };
@@ -163,11 +166,6 @@ impl Experiment {
     pub(super) fn data_error(&self, index: usize, error: Error) -> Error {
         point_at_data(&self.document, self.data_tables[index], error)
     }
-}
-
-/// Whether any of a data set's files is standard input.
-pub(super) fn reads_stdin(Source { path, labels, test, test_labels, .. }: &Source) -> bool {
-    [path, labels, test, test_labels].into_iter().flatten().any(|path| path == Path::new("-"))
 }
 
 /// Each as `key = value`, with tables inline. Headers would put a grid's ranges after its lists, and

@@ -1,15 +1,15 @@
 //! The experiment that is under way in a results folder, from which `report` can finish it.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::folder::unusable;
-use super::{Experiment, Folder};
-use crate::base::{Error, Result, replace_file};
+use super::{Experiment, Folder, Plan};
+use crate::base::{Error, Result, replace_bytes};
 
 const FINISHED: &str = ".bakeoff/finished.json";
 
@@ -18,19 +18,20 @@ const FINISHED: &str = ".bakeoff/finished.json";
 pub(crate) struct Pending {
     /// How many shards it is cut into, if it is.
     pub shards: Option<NonZeroU32>,
-    /// The text of [`Experiment::resolved`].
+    /// The text of [`Plan::resolved`].
     pub resolved: String,
     /// The file that shards and the merge read.
     pub(super) portable: String,
 }
 
 impl Pending {
-    /// The run of `experiment`.
-    pub fn new(experiment: &Experiment, shards: Option<NonZeroU32>) -> Result<Self> {
+    /// The run of `plan`.
+    pub fn new(plan: &Plan<'_>, shards: Option<NonZeroU32>) -> Result<Self> {
+        let experiment = plan.experiment;
         if shards.is_some() && experiment.is_piped() {
             return Err(Error::input("shards cannot share standard input; give a file"));
         }
-        Ok(Self { shards, resolved: experiment.resolved()?, portable: experiment.portable()? })
+        Ok(Self { shards, resolved: plan.resolved()?, portable: experiment.portable()? })
     }
 
     /// How many processes share it.
@@ -40,12 +41,8 @@ impl Pending {
 
     /// Notes it in the folder. Each shard does so with the same bytes, and atomically.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let path = Self::path(folder);
         fs::create_dir_all(folder.join(".bakeoff")).map_err(unusable(folder))?;
-        let json = serde_json::to_vec(self).expect("it is JSON");
-        replace_file(&path, |file| {
-            file.write_all(&json).map_err(|cause| Error::writing(&path, cause))
-        })
+        replace_bytes(&Self::path(folder), &serde_json::to_vec(self).expect("it is JSON"))
     }
 
     /// That of the folder, if it has one.

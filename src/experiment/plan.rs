@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::baseline::rare_class_notice;
-use super::file::reads_stdin;
 use super::fitter::{ANSWER_BYTES, share_work};
 use super::scoring::answer_bytes;
 use super::{Candidate, DataSummary, Experiment, predictions};
@@ -62,7 +61,7 @@ impl<'a> Plan<'a> {
             let mut planned = plan.split(index, &dataset)?;
             held += planned.bytes;
             planned.loaded =
-                (experiment.data.len() == 1 || held <= memory / 4 || reads_stdin(source))
+                (experiment.data.len() == 1 || held <= memory / 4 || source.reads_stdin())
                     .then_some(dataset);
             plan.data.push(planned);
         }
@@ -92,6 +91,18 @@ impl<'a> Plan<'a> {
     /// The names of the files that [`Plan::run`] writes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.data.iter().map(|data| data.summary.predictions.as_str())
+    }
+
+    /// An experiment file that repeats this one from anywhere, with its defaults written out, and
+    /// with the targets, tasks and positive classes that the data settled.
+    pub fn resolved(&self) -> Result<String> {
+        let settled = |(source, PlannedData { summary, .. }): (&Source, &PlannedData)| Source {
+            target: Some(summary.target.clone()),
+            task: Some(summary.task),
+            positive: summary.positive.clone().or_else(|| source.positive.clone()),
+            ..source.clone()
+        };
+        self.experiment.resolved(self.experiment.data.iter().zip(&self.data).map(settled).collect())
     }
 
     /// The number of folds of all data sets.

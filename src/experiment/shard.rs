@@ -151,7 +151,7 @@ impl Plan<'_> {
         progress: &dyn Progress,
     ) -> Result<Vec<String>> {
         let (device, deal) = (&self.budgeted(device)?, Deal::new(&self, shard.count));
-        let pending = Pending::new(self.experiment, Some(shard.count))?;
+        let pending = Pending::new(&self, Some(shard.count))?;
         pending.write(out)?;
         let (store, mut failures) = (&Store::open(&Folder::store_in(out))?, Vec::new());
         self.each_data(|plan, turn| {

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use super::sbatch::without_gpus;
 use super::store::Key;
 use super::{Pending, Plan};
-use crate::base::{Error, Result, ranges, replace_file};
+use crate::base::{Error, Result, ranges, replace_bytes};
 
 /// What is still to be done for an experiment, and how Slurm is to be told.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ impl Submission {
     /// Compares `plan`, in `count` shards, with the folder `out` and with the `queue`. That was read
     /// first, so a shard that has ended since is in one or the other.
     pub fn new(plan: Plan<'_>, count: NonZeroU32, out: &Path, queue: &str) -> Result<Self> {
-        let pending = Pending::new(plan.experiment, Some(count))?;
+        let pending = Pending::new(&plan, Some(count))?;
         let out = settled(out)?;
         if out.to_string_lossy().contains('\\') {
             return Err(Error::input("Slurm cannot write logs under a name with a backslash")
@@ -95,12 +95,8 @@ impl Submission {
             return Ok([None, None]);
         }
         // The jobs run from a copy, so that the user may edit the experiment file meanwhile.
-        let file = self.experiment_file();
         self.pending.write(&self.out)?;
-        replace_file(&file, |it| {
-            it.write_all(self.pending.portable.as_bytes())
-                .map_err(|cause| Error::writing(&file, cause))
-        })?;
+        replace_bytes(&self.experiment_file(), self.pending.portable.as_bytes())?;
         fs::create_dir_all(self.logs()).map_err(|cause| Error::writing(&self.logs(), cause))?;
 
         let sbatch = |log: &str, options: &[OsString], own: &str, script: &str| {

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use super::file::reads_stdin;
+use serde_json::{Map, Value};
+
 use super::fitter::Fitter;
+use super::results::to_json;
 use super::store::Key;
 use super::tuning::Tuner;
 use super::{Candidate, DataSummary, Experiment, Folder, Summary};
@@ -15,15 +17,12 @@ use crate::pipeline::TrainedModel;
 /// One candidate of a results folder, with its data set.
 #[derive(Debug)]
 pub struct Winner {
-    /// The rows, read afresh.
-    pub dataset: Dataset,
     /// The name of its `[[model]]` table.
     pub model: String,
-    /// What the user should know.
-    pub notices: Vec<String>,
     /// The experiment.
     pub experiment: Experiment,
     candidate: Candidate,
+    source: Source,
     summary: DataSummary,
 }
 
@@ -68,31 +67,39 @@ impl Winner {
             );
         };
 
-        if reads_stdin(source) {
+        if source.reads_stdin() {
             let message =
                 "the experiment read standard input; give its data and settings to `train` itself";
             return Err(Error::input(message).at(folder.display()));
         }
-        let dataset = data::load(
-            &Source { task: Some(summary.task), ..source.clone() },
-            None,
-            experiment.seed,
-        )?;
-        let mut notices = Vec::new();
-        if Key::of_data(&dataset).hex() != summary.fingerprint {
-            notices.push(format!("{} has changed since the experiment ran", summary.name));
-        }
-        if summary.verdict.ranking[0].candidate == 0 {
-            notices.push("the baseline ranked above every model".into());
-        }
-        Ok(Self { dataset, model: best.model.clone(), notices, experiment, candidate, summary })
+        let source = Source { task: Some(summary.task), ..source.clone() };
+        Ok(Self { model: best.model.clone(), experiment, candidate, source, summary })
     }
 
-    /// Fits it on all the main rows, on which its `tune` is first searched once more.
-    pub fn fit(&self, context: &Context) -> Result<TrainedModel> {
-        let Self { dataset, candidate, experiment, .. } = self;
+    /// Reads its rows afresh, unless they would take more than `memory` bytes.
+    pub fn load(&self, memory: u64) -> Result<Dataset> {
+        let Self { experiment, source, summary, .. } = self;
+        let source = Source { most_bytes: Some(memory), ..source.clone() };
+        let mut dataset = data::load(&source, None, experiment.seed)?;
+        if Key::of_data(&dataset).hex() != summary.fingerprint {
+            dataset.notices.push(format!("{} has changed since the experiment ran", summary.name));
+        }
+        if summary.verdict.ranking[0].candidate == 0 {
+            dataset.notices.push("the baseline ranked above every model".into());
+        }
+        Ok(dataset)
+    }
+
+    /// Fits it on all the main rows, on which its `tune` is first searched once more. The model comes
+    /// with the settings that the search chose.
+    pub fn fit(
+        &self,
+        dataset: &Dataset,
+        context: &Context,
+    ) -> Result<(TrainedModel, Map<String, Value>)> {
+        let Self { candidate, experiment, .. } = self;
         let Some(search) = &candidate.search else {
-            return TrainedModel::fit(&candidate.recipe, dataset, context);
+            return Ok((TrainedModel::fit(&candidate.recipe, dataset, context)?, Map::new()));
         };
         let fitter = &Fitter {
             dataset,
@@ -108,6 +115,7 @@ impl Winner {
         let rows: Vec<u32> = (0..dataset.rows.y.rows() as u32).collect();
         let choice = tuner.choose(&rows, context.seed, Key::default())?;
         let (chosen, _) = choice.map_err(|failure| Error::failed(failure.message))?;
-        TrainedModel::fit(&candidate.recipe_with(chosen)?, dataset, context)
+        let told = to_json(&chosen);
+        Ok((TrainedModel::fit(&candidate.recipe_with(chosen)?, dataset, context)?, told))
     }
 }

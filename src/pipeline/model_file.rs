@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored_encoding::check_schema;
 use super::{Recipe, TrainedModel};
-use crate::base::{Archive, Array, Error, Result, replace_file};
+use crate::base::{Archive, Array, Error, Result, replace_bytes};
 use crate::data::Schema;
 use crate::device::{Choice, Device};
 use crate::learners::Model;
@@ -44,10 +44,7 @@ struct Header {
 impl TrainedModel {
     /// Writes the model file, atomically. The same model gives the same bytes everywhere.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.to_bytes()?);
-        replace_file(path, |file| {
-            file.write_all(&bytes).map_err(|cause| Error::writing(path, cause))
-        })
+        replace_bytes(path.as_ref(), &self.to_bytes()?)
     }
 
     /// Reads a model file. The model predicts on the `auto` device until [`on`](Self::on) says otherwise.

@@ -207,6 +207,11 @@ fn a_failing_candidate_stops_no_other_and_never_wins() {
     let ranking: Vec<_> = summary.data[0].verdict.ranking.iter().map(|it| it.candidate).collect();
     let statuses: Vec<_> = summary.results.iter().map(|it| it.status).collect();
     assert_eq!((ranking, statuses), (vec![2, 0], vec![Status::Failed, Status::Ok, Status::Failed]));
+    let scores = sandbox.scores();
+    let cells =
+        ["status", "fold", "test_rows", "log_loss", "fit_seconds"].map(|key| &*scores[9][key]);
+    assert_eq!((scores.len(), cells), (3 * 10, ["failed", "10", "15", "", ""]));
+    assert_eq!(sandbox.bakeoff(&["report", "out"]).status, 3);
 }
 
 #[test]
@@ -252,6 +257,29 @@ fn the_resolved_file_repeats_the_run_from_anywhere() {
     elsewhere.write("e.toml", sandbox.read("out/resolved.toml"));
     assert_eq!(all_scores(&elsewhere.results()), all_scores(&first));
     assert_eq!(elsewhere.read("out/resolved.toml"), sandbox.read("out/resolved.toml"));
+}
+
+#[test]
+fn the_resolved_file_has_what_the_data_settled() {
+    let sandbox = prepared(format!("x,y\n{}", "0,no\n1,no\n9,yes\n".repeat(10)), KNN);
+    sandbox.results();
+    let resolved = sandbox.read("out/resolved.toml");
+    let expected = "target = \"y\"\ntask = \"classification\"\npositive = \"yes\"\n";
+    assert!(resolved.contains(expected), "{resolved}");
+}
+
+#[test]
+fn tables_show_only_settings_that_vary_or_are_no_default() {
+    let stack = "[[model]]\nlearner = 'stacking'\nmembers = [{ learner = 'knn', k = 3 }, 'tree']";
+    let models =
+        format!("{KNN}weights = 'distance'\nmetric = 'euclidean'\ngrid.k = [5, 7]\n{stack}");
+    let sandbox = prepared(example("iris"), &models);
+    for file in ["e.toml", "out/resolved.toml"] {
+        let stdout = sandbox.bakeoff(&["run", file, "--out", "out"]).succeeded().stdout;
+        for cell in [" k=5 weights=distance  ", " members=[knn(k=3),tree] "] {
+            assert!(stdout.contains(cell), "no {cell:?} in:\n{stdout}");
+        }
+    }
 }
 
 #[test]

@@ -24,6 +24,9 @@ use super::scan::Reader;
 use super::{Format, Schema, Source};
 use crate::base::{Error, Result, Task};
 
+/// The extensions of compressed files.
+const WRAPPERS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
+
 /// Where a source's rows come from.
 pub(super) struct Origin {
     source: Source,
@@ -175,10 +178,28 @@ fn foreign_format(start: &[u8]) -> Option<&'static str> {
     formats.into_iter().find(|(starts, _)| is_it(starts)).map(|(_, what)| what)
 }
 
+/// A file's `name` without the extensions that tell of its format and compression.
+pub(super) fn stem(name: &str) -> &str {
+    // Parquet writers put the codec before the format, as in `a.snappy.parquet`.
+    let is_packing = |part: &str| WRAPPERS.contains(&part) || part == "snappy";
+    let is_format = |part: &str| {
+        format_of(part).is_some()
+            || ["txt", "dat", "data"].contains(&part)
+            || part.ends_with("-ubyte")
+    };
+    let steps: [&dyn Fn(&str) -> bool; 3] = [&is_packing, &is_format, &is_packing];
+    steps.into_iter().fold(name, |name, is_known| match name.rsplit_once('.') {
+        Some((stem, last)) if is_known(&last.to_ascii_lowercase()) => stem,
+        _ => name,
+    })
+}
+
 fn format_by_name(path: &Path) -> Option<Format> {
     let name = path.file_name()?.to_str()?.to_ascii_lowercase();
-    let is_wrapper = |part: &&str| ["gz", "gzip", "zst", "zstd"].contains(part);
-    let extension = name.split_once('.')?.1.rsplit('.').find(|part| !is_wrapper(part))?;
+    format_of(name.split_once('.')?.1.rsplit('.').find(|part| !WRAPPERS.contains(part))?)
+}
+
+fn format_of(extension: &str) -> Option<Format> {
     Some(match extension {
         "csv" => Format::Csv,
         "tsv" | "tab" => Format::Tsv,

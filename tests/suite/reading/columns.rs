@@ -224,3 +224,20 @@ fn generated_data_can_be_learned_but_not_perfectly() {
         assert!((0.3..0.95).contains(&score), "{size}: {score}");
     }
 }
+
+#[test]
+fn a_name_loses_only_the_extensions_of_formats() {
+    for (file, name) in [
+        ("my.data.v2.csv", "my.data.v2"),
+        ("sales.2023.CSV.gz", "sales.2023"),
+        ("x.train.npz", "x.train"),
+        ("my.data.csv", "my.data"),
+        ("iris.data", "iris"),
+        ("a.snappy.parquet", "a"),
+        ("images.idx3-ubyte", "images"),
+        ("pets.v2", "pets.v2"),
+        ("..", "data"),
+    ] {
+        assert_eq!(Source::file(file).name(), name);
+    }
+}
