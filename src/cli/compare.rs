@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::compute::Compute;
 use super::console;
@@ -18,8 +19,18 @@ pub struct Compare {
     /// The data, or `-` for standard input
     data: PathBuf,
     /// The seed of every random choice
-    #[arg(long, default_value_t = 1)]
+    // The experiment file holds it, and TOML's integers are signed.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
     seed: u64,
+    /// The data set's name in results [default: the file's]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    name: Option<String>,
+    /// A file of test rows, in place of cross-validation
+    #[arg(long, value_name = "FILE")]
+    test: Option<PathBuf>,
+    /// The file that holds the target of --test, for IDX and NPY
+    #[arg(long, value_name = "FILE")]
+    test_labels: Option<PathBuf>,
     #[command(flatten)]
     results: Results,
     #[command(flatten)]
@@ -31,14 +42,23 @@ pub struct Compare {
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
         let device = self.compute.open(Choice::Auto)?;
-        let mut source =
-            Source { path: Some(self.data), most_bytes: Some(device.memory()), ..self.reading };
+        let mut source = Source {
+            path: Some(self.data),
+            name: self.name,
+            test: self.test,
+            test_labels: self.test_labels,
+            most_bytes: Some(device.memory()),
+            ..self.reading
+        };
         let started = std::time::Instant::now();
         let dataset = data::load(&source, None, self.seed)?;
         let read = started.elapsed();
         // The file is left in another folder, where relative paths would lead elsewhere.
-        for path in
-            source.path.iter_mut().chain(&mut source.labels).filter(|it| *it != Path::new("-"))
+        let Source { path, labels, test, test_labels, .. } = &mut source;
+        for path in [path, labels, test, test_labels]
+            .into_iter()
+            .flatten()
+            .filter(|it| *it != Path::new("-"))
         {
             *path = std::path::absolute(&path).map_err(|cause| Error::reading(path, cause))?;
         }

@@ -69,7 +69,7 @@ impl LineUp {
             |most: usize| (rows > most).then(|| format!("it is slow on more than {most} rows"));
 
         if classes == 0 {
-            self.add("linear", "grid = { l2 = [0.01, 1, 10, 100, 1000] }", None);
+            self.add("linear", "grid = { l2 = [0.0001, 0.01, 1, 10, 100, 1000, 10000] }", None);
         } else {
             self.add(
                 "naive_bayes",
@@ -117,8 +117,8 @@ impl LineUp {
             self.add("rule_set", "", too_wide.clone().or(of_pixels.clone()));
         }
         let boosting = sized(
-            "learning_rate = 0.05\ngrid = { max_leaves = [4, 16], rounds = [25, 50, 100, 200, 400] }",
-            "grid = { max_leaves = [8, 32], rounds = [50, 100, 200, 400] }",
+            "learning_rate = 0.05\ngrid = { max_leaves = [4, 16], rounds = [10, 25, 50, 100, 200, 400] }",
+            "grid = { max_leaves = [8, 32], rounds = [25, 50, 100, 200, 400] }",
         );
         self.add(
             "gradient_boosting",
@@ -166,6 +166,7 @@ fn evaluation(data: &Dataset, has_rare_class: bool) -> String {
     let rows = &data.rows;
     let most_folds = Population { y: &rows.y, groups: rows.groups.as_deref() }.most_folds();
     let split = match rows.y.rows() {
+        _ if data.test.is_some() || data.folds.is_some() => "# The data has its own split.".into(),
         count
             if count > 200_000
                 || rows.x.stored_cells() > MOST_CROSS_VALIDATED_CELLS && count > SMALL_ROWS =>

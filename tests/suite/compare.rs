@@ -33,6 +33,39 @@ fn the_line_up_follows_the_data() {
 }
 
 #[test]
+fn compare_takes_the_datas_own_split_and_name() {
+    let sandbox = Sandbox::new();
+    let rows: String =
+        (0..24).map(|row| format!("{},{row},{}\n", row % 3, ["a", "b"][row / 12])).collect();
+    sandbox.write("d.csv", format!("part,x,y\n{rows}"));
+    let compare = |flags: &[&str]| sandbox.bakeoff(&[&["compare", "d.csv"], flags].concat());
+    let ended = compare(&["--fold", "part", "--dry-run"]).succeeded();
+    assert!(ended.stdout.contains("1 column; ") && ended.stdout.contains("its own 3 folds"));
+    assert!(!ended.stderr.contains("not by"), "{}", ended.stderr);
+
+    compare(&["--test", "d.csv", "--name", "mine"]).succeeded();
+    let again = sandbox.bakeoff(&["run", "results/mine/experiment.toml", "--dry-run"]).succeeded();
+    assert!(again.stdout.starts_with("mine: ") && again.stdout.contains("its own 24 test rows"));
+    compare(&["--test", "d.csv", "--fold", "part"]).refused(&["not both"]);
+    compare(&["--seed", "18446744073709551615"]).refused(&["--seed"]);
+}
+
+#[test]
+fn train_from_keeps_to_the_device_and_the_memory() {
+    let sandbox = Sandbox::new();
+    let data = "[[data]]\ngenerate = { rows = 3000, columns = 100, classes = 2 }";
+    sandbox.write("e.toml", format!("device = 'cpu'\n{data}\n[[model]]\nlearner = 'naive_bayes'"));
+    sandbox.results();
+    let from =
+        |flags: &[&str]| sandbox.bakeoff(&[&["train", "-o", "m", "--from", "out"], flags].concat());
+    from(&["--memory", "1MB"]).refused(&["its table alone needs"]);
+    let resolved = sandbox.read("out/resolved.toml");
+    sandbox.write("out/resolved.toml", resolved.replace("\"cpu\"", "\"gpu:99\""));
+    assert_ne!(from(&[]).status, 0);
+    from(&["--device", "cpu"]).succeeded();
+}
+
+#[test]
 fn train_from_fits_the_winner_or_the_model_that_is_named() {
     let models =
         format!("[[model]]\nlearner = 'tree'\ntune.max_depth = [1, 3]\n{KNN}grid.k = [150, 15]");
@@ -45,7 +78,12 @@ fn train_from_fits_the_winner_or_the_model_that_is_named() {
 
     sandbox.write("d.csv", example("wine").replacen("14.23", "14.24", 1));
     let ended = sandbox.bakeoff(&["train", "--from", "out", "--model", "tree", "-o", "a.model"]);
-    assert!(ended.succeeded().stderr.contains("has changed since"));
+    let said = ended.succeeded().stderr;
+    assert!(
+        said.contains("has changed since") && said.contains("tuning chose max_depth=3"),
+        "{said}"
+    );
+    assert!(!said.contains("`task`"), "{said}");
     let settings = TrainedModel::load(sandbox.path("a.model")).unwrap().recipe().settings();
     assert_eq!(settings["max_depth"], 3.into());
 
