@@ -28,6 +28,8 @@ pub enum Shape {
     Below(f32),
     /// One for these ascending levels, and otherwise zero.
     Among(Vec<u32>),
+    /// One for a missing number, and otherwise zero.
+    Missing,
 }
 
 impl Factor {
@@ -43,6 +45,7 @@ impl Factor {
             Shape::Among(levels) => {
                 f64::from(!cell.is_nan() && levels.binary_search(&(cell as u32)).is_ok())
             }
+            Shape::Missing => f64::from(cell.is_nan()),
         }
     }
 
@@ -56,6 +59,7 @@ impl Factor {
             None => format!("{name} - {}", at(cell)),
         };
         let words = match &self.shape {
+            Shape::Missing => return (format!("[{name} is missing]"), 1.0),
             Shape::From(origin) if at(*origin) == "0" => name.clone(),
             Shape::From(origin) => format!("({})", less(*origin)),
             Shape::Above(knot) => format!("max(0, {})", less(*knot)),
@@ -135,7 +139,7 @@ impl Equation {
         under: &Loading,
     ) -> Option<Section> {
         let factors = equations.into_iter().flat_map(|it| &it.terms).flat_map(|term| &term.1);
-        let numeric = factors.filter(|it| !matches!(it.shape, Shape::Among(_)));
+        let numeric = factors.filter(|it| !matches!(it.shape, Shape::Among(_) | Shape::Missing));
         let columns: BTreeSet<usize> = numeric.map(|it| it.column as usize).collect();
         let row = |&place: &usize| {
             let column = &under.schema.columns[place];
@@ -161,6 +165,7 @@ impl Equation {
                         Shape::Among(levels) => {
                             shapes.extend([column, 3, levels.len() as u32].iter().chain(levels))
                         }
+                        Shape::Missing => shapes.extend([column, 4, 0]),
                     }
                 }
             }
@@ -198,7 +203,9 @@ fn read_factor(shapes: &mut &[u32], schema: &Schema) -> Option<Factor> {
         0 => Shape::From(cell?),
         1 => Shape::Above(cell?),
         2 => Shape::Below(cell?),
-        _ => Shape::Among(shapes.split_off(..detail as usize)?.to_vec()),
+        3 => Shape::Among(shapes.split_off(..detail as usize)?.to_vec()),
+        4 => Shape::Missing,
+        _ => return None,
     };
     ((column as usize) < schema.columns.len()).then_some(Factor { column, shape })
 }

@@ -84,6 +84,7 @@ impl Learner for Mars {
         let factor = |(variable, bend): (usize, Bend)| {
             let Variable { column, level, ref knots, .. } = variables[variable];
             let shape = match (level, bend) {
+                (Some(Variable::MISSING), _) => Shape::Missing,
                 (Some(level), _) => Shape::Among(vec![level]),
                 (_, Bend::Straight) => Shape::From(knots[0]),
                 (_, Bend::Above(knot)) => Shape::Above(knots[knot]),

@@ -10,12 +10,12 @@ const KNOTS_IN_ALL: usize = 1 << 18;
 /// Of a nominal column, only so many of the commonest levels can be terms.
 const MOST_LEVELS: usize = 256;
 
-/// A numeric column, or the indicator of one level.
+/// A numeric column, or the indicator of one level or of a missing number.
 #[derive(Debug)]
 pub struct Variable {
     /// The table's column.
     pub column: u32,
-    /// The level that sets it, if the column is nominal.
+    /// The level that sets it, if the column is nominal, or else any [`Variable::MISSING`].
     pub level: Option<u32>,
     /// Ascending cells of the training rows, from the least. A bin reaches from one to the next.
     pub knots: Vec<f32>,
@@ -32,6 +32,10 @@ pub(super) struct Placed {
 }
 
 impl Variable {
+    /// The `level` of the indicator of a column's missing numbers. Without it, hinges would have to
+    /// fit those rows by a spike at the value that fills them.
+    pub const MISSING: u32 = u32::MAX;
+
     /// Those of `x` that vary.
     pub fn all_of(x: &View) -> Vec<Self> {
         let (encoding, mut columns) = (&x.encoding, vec![Vec::new(); x.table.columns()]);
@@ -43,11 +47,14 @@ impl Variable {
         let most = (KNOTS_IN_ALL / columns.len()).clamp(16, MOST_KNOTS);
         let of_column = |(column, mut cells): (usize, Vec<(u32, f32)>)| {
             let Ok(nominal) = encoding.nominal.binary_search_by_key(&column, |it| it.column) else {
-                cells
-                    .iter_mut()
-                    .filter(|it| it.1.is_nan())
-                    .for_each(|it| it.1 = encoding.fill[column]);
-                return Vec::from_iter(Self::new(column, None, cells, x.len(), most));
+                let mut holes = Vec::new();
+                for (row, cell) in cells.iter_mut().filter(|it| it.1.is_nan()) {
+                    holes.push((*row, 1.0));
+                    *cell = encoding.fill[column];
+                }
+                let number = Self::new(column, None, cells, x.len(), most);
+                let is_missing = Self::new(column, Some(Self::MISSING), holes, x.len(), 2);
+                return number.into_iter().chain(is_missing).collect();
             };
             Self::of_levels(x, &encoding.nominal[nominal])
         };

@@ -53,6 +53,17 @@ fn levels_are_terms_and_the_shown_fit_is_that_of_the_predictions() {
     assert_near(&[fact(&model, "Fit", "r2 on the training rows")], &[r2], 1e-9);
 }
 
+#[test]
+fn missing_cells_get_a_term_of_their_own_and_no_spike_at_the_mean() {
+    let line = |row: usize| match row {
+        ..101 => format!("{row},{}", 2 * row),
+        _ => ",500".into(),
+    };
+    let shown = Shown::of_csv(&csv("x,y", 130, line), "mars", "--task regression");
+    assert_near(&[fact(&shown.model, "Terms of y", "[x is missing]")], &[400.0], 1e-6);
+    assert_near(&shown.predict("x,other\n50,0\n,0\n").0, &[100.0, 500.0], 1e-6);
+}
+
 proptest! {
     #![proptest_config(seeded(100))]
 
