@@ -33,6 +33,26 @@ struct Knot {
     rows: usize,
 }
 
+/// The fewest of a parent's rows in a piece, so that it is unlikely to fit a chance run of errors of
+/// one sign.
+#[derive(Clone, Copy, Debug)]
+pub struct Spans {
+    /// Between two knots: Friedman's equation 43.
+    between: usize,
+    /// Beyond the outer knots: his equation 45, doubled in a product, and within a quarter of the rows.
+    end: usize,
+}
+
+impl Spans {
+    pub fn new(variables: usize, rows: usize, parent_rows: usize, is_product: bool) -> Self {
+        const CHANCE: f64 = 0.05;
+        let variables = variables.max(1) as f64;
+        let between = (variables * parent_rows as f64 / -(1.0 - CHANCE).ln()).log2() / 2.5;
+        let end = (3.0 + (variables / CHANCE).log2()) as usize * (1 + usize::from(is_product));
+        Self { between: (between as usize).max(1), end: end.min(rows / 4).max(1) }
+    }
+}
+
 /// The sums for one parent and one variable.
 #[derive(Debug)]
 pub struct Knots {
@@ -77,15 +97,8 @@ impl SubAssign for Totals {
 }
 
 impl Knots {
-    /// `parent` and `y` are times the root of each row's weight. A knot needs `end_span` of the
-    /// parent's rows on either side.
-    pub fn new(
-        variable: &Variable,
-        parent: &[f64],
-        y: &[f64],
-        all: Totals,
-        end_span: usize,
-    ) -> Self {
+    /// `parent` and `y` are times the root of each row's weight.
+    pub fn new(variable: &Variable, parent: &[f64], y: &[f64], all: Totals, spans: Spans) -> Self {
         // Per bin: the totals, and then the sums of p² d, p² d² and p y d, for `d` past its knot.
         let (mut bins, mut rest) = (vec![(Totals::default(), [0.0; 3]); variable.knots.len()], all);
         for &placed in &variable.listed {
@@ -112,7 +125,7 @@ impl Knots {
             above += totals;
             let from_first = f64::from(variable.knots[bin]) - f64::from(variable.knots[0]);
             let is_inside =
-                bin == 0 || (above.rows > end_span && all.rows - above.rows >= end_span);
+                bin == 0 || (above.rows > spans.end && all.rows - above.rows >= spans.end);
             let floor = if is_inside { UNEXPLAINED * second } else { f64::INFINITY };
             knots[bin] = Knot {
                 square: second,
@@ -122,7 +135,7 @@ impl Knots {
                 rows: above.rows,
             };
         }
-        Self { all: knots, span: end_span }
+        Self { all: knots, span: spans.between }
     }
 
     /// Takes out a direction that has these `products` with each knot's hinge, and `along` with `y`.
@@ -187,4 +200,18 @@ pub fn hinge_sums(variable: &Variable, values: &[Lanes], totals: Lanes) -> Vec<L
         }
     });
     sums
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_span_between_knots_grows_with_the_rows() {
+        let spans = |variables, rows| {
+            let Spans { between, end } = Spans::new(variables, rows, rows, false);
+            (between, end)
+        };
+        assert_eq!([spans(1, 100), spans(1, 1_000_000), spans(10, 200)], [(4, 7), (9, 7), (6, 10)]);
+    }
 }

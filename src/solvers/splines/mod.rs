@@ -11,7 +11,7 @@ use fearless_simd::dispatch;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use knots::{Knots, LANES, Lanes, Totals, hinge_sums};
+use knots::{Knots, LANES, Lanes, Spans, Totals, hinge_sums};
 pub use variables::Variable;
 
 use super::elimination::best_subset;
@@ -212,12 +212,10 @@ impl Forward<'_> {
     fn knots_under(&self, term: &Term, values: &[f64]) -> Vec<Option<Knots>> {
         let rows = values.iter().filter(|&&value| value != 0.0).count();
         let all = Totals { square: dot(values, values), pull: dot(values, &self.y), rows };
-        // Friedman's span, within which a run of errors of one sign is unlikely by chance.
-        let usual = 3.0 - (0.05 / self.variables.len().max(1) as f64).log2();
-        let end_span = (usual as usize * (1 + term.len().min(1))).min(self.y.len() / 4).max(1);
+        let spans = Spans::new(self.variables.len(), self.y.len(), rows, !term.is_empty());
         let knots = |variable: &Variable| {
             let is_used = term.iter().any(|it| self.variables[it.0].column == variable.column);
-            (!is_used).then(|| Knots::new(variable, values, &self.y, all, end_span))
+            (!is_used).then(|| Knots::new(variable, values, &self.y, all, spans))
         };
         self.variables.par_iter().map(knots).collect()
     }
