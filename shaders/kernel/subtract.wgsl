@@ -24,7 +24,7 @@ var<immediate> stride: u32;
 @group(0) @binding(2) var<storage, read> entries: array<Entry>;
 @group(0) @binding(3) var<storage, read_write> values: array<vec4f>;
 
-const COLUMNS = 32u;
+const COLUMNS = TARGETS / 4u;
 const SHARES = 4u;
 // Runs of entries go to the shares in turn. Single entries would put all of one sign in one share.
 const RUN = 4u;

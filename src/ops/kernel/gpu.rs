@@ -16,8 +16,8 @@ use crate::ops::tile::{
 /// These keep each thread's loops short, which old software drivers need to be correct.
 const MOST_WIDTH: usize = 1 << 15;
 const MOST_ENTRIES: usize = 2048;
-/// The limit on workgroups along an axis.
-const MOST_LISTS: usize = 65_535;
+/// The limit on workgroups along an axis of any launch.
+pub const MOST_WORKGROUPS: usize = 65_535;
 /// Targets per workgroup of subtract.wgsl. It divides [`ROW_PADDING`].
 const SUBTRACT_TARGETS: usize = 128;
 
@@ -92,7 +92,8 @@ impl<'a> Subtractor<'a> {
             with_function(include_str!("../../../shaders/kernel/lines.wgsl"))
         })?;
         let subtract = gpu.kernel("kernel/subtract", || {
-            with_function(include_str!("../../../shaders/kernel/subtract.wgsl"))
+            let body = with_function(include_str!("../../../shaders/kernel/subtract.wgsl"));
+            format!("const TARGETS = {SUBTRACT_TARGETS}u;\n{body}")
         })?;
         Ok(Self { gpu, sources, values, tile, lines, subtract, sent: None })
     }
@@ -133,7 +134,7 @@ impl<'a> Subtractor<'a> {
         work: &[Subtraction<'_>],
         from: &Buffer<f32>,
     ) -> Result<()> {
-        for work in work.chunks(MOST_LISTS) {
+        for work in work.chunks(MOST_WORKGROUPS) {
             for pass in block.cache.plan(work.iter().map(|work| work.terms), MOST_ENTRIES) {
                 for missing in pass.missing.chunks(self.most_points(0)) {
                     self.queue_lines(commands, block, missing)?;

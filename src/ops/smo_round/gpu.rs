@@ -7,11 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use super::{Job, Leader, Leaders, Moves, Part, Rounds, WAYS, blocks, parts};
 use crate::base::Result;
 use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch};
-use crate::ops::kernel::gpu::{Block, Subtraction, Subtractor};
+use crate::ops::kernel::gpu::{Block, MOST_WORKGROUPS, Subtraction, Subtractor};
 use crate::ops::kernel::{Function, Points, Values};
 
-/// The limit on workgroups along an axis.
-const MOST_WORKGROUPS: usize = 65_535;
+/// Threads per workgroup of free.wgsl.
+const WORKGROUP: usize = 256;
 const NOBODY: u32 = u32::MAX;
 
 /// `Leaders` in leaders.wgsl.
@@ -60,7 +60,8 @@ impl<'a> GpuRounds<'a> {
             gpu,
             commands: Commands::new(gpu),
             free: gpu.kernel("smo_round/free", || {
-                include_str!("../../../shaders/smo_round/free.wgsl").into()
+                let body = include_str!("../../../shaders/smo_round/free.wgsl");
+                format!("const WORKGROUP = {WORKGROUP}u;\n{body}")
             })?,
             leaders: gpu.kernel("smo_round/leaders", || {
                 include_str!("../../../shaders/smo_round/leaders.wgsl").into()
@@ -94,7 +95,6 @@ impl<'a> GpuRounds<'a> {
         for (block, work) in self.blocks.iter_mut().zip(&work) {
             self.subtractor.queue(&mut self.commands, block, work, &self.residuals)?;
         }
-        const WORKGROUP: usize = 256;
         let sent = self.gpu.upload(&changes);
         for first in (0..changes.len()).step_by(MOST_WORKGROUPS * WORKGROUP) {
             let count = (changes.len() - first).min(MOST_WORKGROUPS * WORKGROUP);

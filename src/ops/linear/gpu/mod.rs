@@ -8,12 +8,12 @@ use super::design::BLOCK;
 use super::{Design, Evaluation, Query, Response};
 use crate::base::Result;
 use crate::device::{Gpu, Kernel};
+use crate::ops::kernel::gpu::MOST_WORKGROUPS;
 
 /// Columns in a tile. A column is one output of one point.
 const COLUMNS: usize = 12;
 /// In a workgroup of the kernels that only add.
 const THREADS: usize = 256;
-const MOST_WORKGROUPS: usize = 65_535;
 /// In one launch.
 const MOST_GROUPS: usize = 4;
 /// Old lavapipe silently ends a thread's loops after 65,535 turns in all.

@@ -8,12 +8,10 @@ mod plan;
 use super::{INPUTS, Load, Machine, Op, Program, Round};
 use crate::base::{Result, Stop, View};
 use crate::device::{Bound, Buffer, Commands, Cost, Gpu};
+use crate::ops::kernel::gpu::MOST_WORKGROUPS;
 use kernels::{Dispatch, Extra, FRAME};
 use lowering::Layout;
 use plan::{Chunk, EXAMPLE_WORDS, Feature, Planner, STEP_WORDS, Span};
-
-/// The most workgroups along one axis of a launch.
-const MOST_GROUPS: usize = 65_535;
 
 pub struct Stack<'a> {
     gpu: &'a Gpu,
@@ -137,7 +135,8 @@ impl<'a> Stack<'a> {
         let Dispatch { groups, cost, .. } = *dispatch;
         let weights = self.loads[0].parameters.len();
         let affordable = Cost::MOST_OPERATIONS / (cost.operations / groups as u64).max(1);
-        let (all, most) = (groups * self.loads.len(), (affordable as usize).clamp(1, MOST_GROUPS));
+        let (all, most) =
+            (groups * self.loads.len(), (affordable as usize).clamp(1, MOST_WORKGROUPS));
         for first in (0..all).step_by(most) {
             let count = most.min(all - first);
             let share = |whole: u64| whole * count as u64 / groups as u64;
