@@ -7,9 +7,9 @@ pub mod least_squares;
 pub mod network;
 mod progress;
 pub mod quasi_newton;
-pub mod search;
+pub(crate) mod search;
 pub(crate) mod smo;
-pub mod splines;
+pub(crate) mod splines;
 pub mod tree;
 pub mod xcs;
 

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::base::{Archive, Features, Prediction, Result, View};
 use crate::data::Outcome;
 use crate::device::Device;
+use crate::learners::trees::scores::are_classes;
 use crate::learners::{Loading, Model, Outputs, Section, log_scores};
 use crate::ops::linear::margins;
 use crate::solvers::quasi_newton::{Ending, Penalty};
@@ -35,11 +36,7 @@ impl LinearModel {
         let classes = match &loading.schema.outcome {
             Outcome::Values => None,
             Outcome::Classes { names, .. } => {
-                let sound = |present: &[u32]| {
-                    present.is_sorted_by(|a, b| a < b)
-                        && present.last().is_some_and(|&last| (last as usize) < names.len())
-                };
-                Some((archive.take("classes", sound)?, names.len()))
+                Some((archive.take("classes", |it| are_classes(it, names.len()))?, names.len()))
             }
         };
         let len = outputs_for(classes.as_ref()) * (1 + Features::new(&loading.encoding).width());

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use fearless_simd::dispatch;
 use rayon::prelude::*;
 
+use super::curvature::pick;
 use crate::ops::simd_level;
 use crate::ops::vector;
 
@@ -34,9 +35,10 @@ impl History {
 
     /// The same steps, as `variables` alone saw them.
     pub fn restricted(&self, variables: &[usize]) -> Self {
-        let pick = |all: &[f64]| variables.iter().map(|&variable| all[variable]).collect();
         let mut restricted = Self::default();
-        self.0.iter().for_each(|pair| restricted.push(pick(&pair.step), pick(&pair.change)));
+        for Pair { step, change, .. } in &self.0 {
+            restricted.push(pick(step, variables), pick(change, variables));
+        }
         restricted
     }
 

@@ -3,26 +3,26 @@
 //! | Splitter | Chooses | Grows |
 //! |---|---|---|
 //! | [`cart`] | the best binary test over all columns | a [`DecisionTree`] |
-//! | [`multiway`] | the tests of ID3 and C4.5 | a [`DecisionTree`] |
+//! | `multiway` | the tests of ID3 and C4.5 | a [`DecisionTree`] |
 //! | [`random`] | the best binary test over a few columns drawn at each node | a flat tree |
 //! | [`gradient`] | the best second-order step, from histograms | a flat tree |
 //!
-//! [`trend`] adapts `cart` to linear leaves. [`stream`] grows a tree from rows that pass once, and
-//! [`covering`] grows rules; both use the splitters' tallies and searches.
+//! [`trend`] adapts `cart` to linear leaves. `stream` grows a tree from rows that pass once, and
+//! `covering` grows rules; both use the splitters' tallies and searches.
 
 mod bins;
 pub mod cart;
 mod columns;
-pub mod covering;
+pub(crate) mod covering;
 mod decision;
 pub mod gradient;
 mod grower;
-pub mod multiway;
+pub(crate) mod multiway;
 pub mod random;
 pub mod relevance;
 mod samples;
 mod search;
-pub mod stream;
+pub(crate) mod stream;
 mod tally;
 pub mod trend;
 

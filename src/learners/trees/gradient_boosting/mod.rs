@@ -17,7 +17,7 @@ use super::sharing::{self, SharedFit, by_stage};
 use super::{require, require_learning_rate, require_size};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
-use crate::learners::values::{require_amount, require_share};
+use crate::learners::values::{first_idle, require_amount, require_share};
 use crate::learners::{
     BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Loading, Model, Outputs, Section,
     Sink, Size, log_scores,
@@ -119,12 +119,11 @@ impl Learner for GradientBoosting {
     }
 
     fn idle_setting(&self) -> Option<BadSetting> {
-        let given = [self.validation.map(|_| "validation"), self.patience.map(|_| "patience")];
-        let key = given.into_iter().flatten().next().filter(|_| !self.early_stopping)?;
-        Some(BadSetting {
-            key,
-            message: format!("`{key}` has no effect unless early_stopping = true"),
-        })
+        let (never_stops, when) = (!self.early_stopping, "unless early_stopping = true");
+        first_idle(&[
+            ("validation", never_stops && self.validation.is_some(), when),
+            ("patience", never_stops && self.patience.is_some(), when),
+        ])
     }
 
     fn cost(&self, size: Size) -> Cost {

@@ -122,6 +122,23 @@ impl Node {
         let first = self.first_child as usize;
         self.test.as_ref().map_or(0..0, |test| first..first + test.branches())
     }
+
+    /// Counts a further row of this class and weight.
+    #[inline]
+    pub(super) fn add_row(&mut self, class: u32, weight: f64) {
+        self.weight += weight;
+        if let Answer::Classes(classes) = &mut self.answer {
+            match classes.binary_search_by_key(&class, |it| it.0) {
+                Ok(place) => classes[place].1 += weight,
+                Err(place) => classes.insert(place, (class, weight)),
+            }
+        }
+    }
+
+    /// The weight of its rows that are not of the commonest class.
+    pub(super) fn wrong_weight(&self) -> f64 {
+        (self.weight - self.answer.majority().map_or(0.0, |(_, weight)| weight)).max(0.0)
+    }
 }
 
 impl DecisionTree {

@@ -13,7 +13,7 @@ pub use lister::Lister;
 pub use scanner::Scanner;
 pub use stored::Stored;
 
-use super::{Answer, Node, Outcomes, Sample};
+use super::{Answer, Outcomes, Sample};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
@@ -162,24 +162,5 @@ impl Survey {
     fn entry(&self, sample: usize, code: u32) -> Entry {
         let [weight, amount] = self.parts[sample];
         Entry { code, channel: self.channel_of[sample], tally: Tally { weight, amount, rows: 1 } }
-    }
-}
-
-impl Node {
-    /// Counts a further row of this class and weight.
-    #[inline]
-    pub(super) fn add_row(&mut self, class: u32, weight: f64) {
-        self.weight += weight;
-        if let Answer::Classes(classes) = &mut self.answer {
-            match classes.binary_search_by_key(&class, |it| it.0) {
-                Ok(place) => classes[place].1 += weight,
-                Err(place) => classes.insert(place, (class, weight)),
-            }
-        }
-    }
-
-    /// The weight of its rows that are not of the commonest class.
-    pub(super) fn wrong_weight(&self) -> f64 {
-        (self.weight - self.answer.majority().map_or(0.0, |(_, weight)| weight)).max(0.0)
     }
 }
