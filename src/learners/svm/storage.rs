@@ -9,7 +9,8 @@ use crate::learners::trees::scores::are_classes;
 use crate::ops::kernel::Term;
 
 pub fn save(ensemble: &Ensemble, archive: &mut Archive) {
-    let Learned { gamma, labels, target_units, machines, slopes, .. } = &ensemble.members[0].1;
+    let Learned { gamma, labels, target_units, machines, slopes, unconverged } =
+        &ensemble.members[0].1;
     let terms = || machines.iter().flat_map(|machine| &machine.terms);
     save_rows(&ensemble.support, archive);
     archive.put("gamma", vec![*gamma]);
@@ -20,6 +21,9 @@ pub fn save(ensemble: &Ensemble, archive: &mut Archive) {
     archive.put("term_rows", terms().map(|term| term.point).collect());
     archive.put("term_coefficients", terms().map(|term| term.coefficient).collect());
     archive.put("slopes", slopes.concat());
+    if let Some(reason) = unconverged {
+        archive.put("unconverged", reason.chars().map(u32::from).collect());
+    }
 }
 
 pub fn load(svm: &Svm, archive: &mut Archive, loading: &Loading) -> Result<Ensemble> {
@@ -53,13 +57,17 @@ pub fn load(svm: &Svm, archive: &mut Archive, loading: &Loading) -> Result<Ensem
         .collect();
     let (gamma, units) = (numbers("gamma", 1)?[0], numbers("target_units", 2)?);
     let slopes = numbers("slopes", 2 * pairs)?.as_chunks().0.to_vec();
+    let is_text = |codes: &[u32]| codes.iter().all(|&code| char::from_u32(code).is_some());
+    let reason = archive.has("unconverged").then(|| archive.take("unconverged", is_text));
     let learned = Learned {
         gamma,
         labels,
         target_units: (units[0], units[1]),
         machines,
         slopes,
-        unconverged: None,
+        unconverged: reason
+            .transpose()?
+            .map(|it| it.into_iter().filter_map(char::from_u32).collect()),
     };
     Ok(Ensemble::new(&support, vec![(svm.clone(), learned)], classes))
 }
