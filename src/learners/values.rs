@@ -1,9 +1,11 @@
 //! Reading and checking the values of settings.
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 use std::num::NonZeroU32;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use toml::Value;
 
@@ -59,6 +61,62 @@ pub(crate) fn number(value: &Value) -> Option<f64> {
 /// `value`, if it is a whole number from 1.
 pub(super) fn count(value: &Value) -> Option<NonZeroU32> {
     NonZeroU32::new(value.as_integer()?.try_into().ok()?)
+}
+
+/// Reads a `T`, or nothing if the value is `"none"`.
+fn unless_none<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let value = Some(Value::deserialize(from)?).filter(|it| it.as_str() != Some("none"));
+    value.map(T::deserialize).transpose().map_err(|error| de::Error::custom(error.message()))
+}
+
+/// Declares a type for `#[serde(with)]`, under which an `Option<T>` also takes `"none"`.
+macro_rules! none_means {
+    ($(#[$help:meta])+ $name:ident<T $(: $bound:path)?> = $value:expr, $meaning:literal) => {
+        $(#[$help])+
+        pub(super) struct $name<T>(PhantomData<T>);
+
+        impl<T: Serialize + DeserializeOwned $(+ $bound)?> $name<T> {
+            pub fn serialize<S: Serializer>(value: &Option<T>, to: S) -> Result<S::Ok, S::Error> {
+                value.serialize(to)
+            }
+
+            pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<T>, D::Error> {
+                Ok(unless_none(from)?.or_else(|| $value))
+            }
+        }
+
+        impl<T: JsonSchema> JsonSchema for $name<T> {
+            fn schema_name() -> Cow<'static, str> {
+                format!("{}_{}", stringify!($name), T::schema_name()).into()
+            }
+
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                let none = json_schema!({ "const": "none", "description": $meaning });
+                json_schema!({ "anyOf": [generator.subschema_for::<T>(), none] })
+            }
+        }
+    };
+}
+
+none_means! {
+    /// The usual optional setting.
+    OrUnset<T> = None, "As if it were not given."
+}
+
+none_means! {
+    /// For a setting that is on unless given, where `"none"` can only be read as 0 or `false`.
+    OrOff<T: Default> = Some(T::default()), "Switches it off."
+}
+
+/// For a limit on training. `"none"` would be read as no limit, which no fit can honour.
+pub(super) fn never_none<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<T, D::Error> {
+    let message = "there is always a limit, so it cannot be \"none\"; write a large number, or leave \
+                   the key out for the usual one";
+    unless_none(from)?.ok_or_else(|| de::Error::custom(message))
 }
 
 /// A whole number from 1, or `"none"` for no limit.

@@ -53,7 +53,9 @@ fn variants(entry: &Entry) -> Vec<Recipe> {
     let mut recipes = vec![Recipe::new(entry.name, brief.clone()).unwrap()];
     for (key, schema) in registry::properties(&entry.schema()) {
         let half = schema["default"].as_i64().map(|number| (number / 2).into());
-        for value in words(schema).into_iter().chain(half) {
+        // A setting with no default has no word but "none", which has a test of its own.
+        let words = if schema["default"].is_null() { Vec::new() } else { words(schema) };
+        for value in words.into_iter().chain(half) {
             // Counts cannot be negative, as generated numbers are.
             let needs_counts = value.as_str() == Some("multinomial");
             let mut settings = brief.clone();
@@ -208,6 +210,31 @@ fn settings_are_documented_and_survive_a_round_trip() {
         for recipe in variants(entry) {
             let again = Recipe::new(entry.name, recipe.settings()).unwrap();
             assert_eq!(again.settings(), recipe.settings());
+        }
+    }
+}
+
+#[test]
+fn none_unsets_an_optional_setting_unless_it_reads_as_off_or_as_no_limit() {
+    for entry in LEARNERS {
+        for (key, schema) in registry::properties(&entry.schema()) {
+            if !schema["default"].is_null() && key != "patience" {
+                continue;
+            }
+            let given =
+                Recipe::new(entry.name, [(key.into(), "none".into())].into_iter().collect());
+            let mut expected = default(entry).settings();
+            match key {
+                "epochs" | "patience" | "trials" => {
+                    assert!(given.unwrap_err().message.contains("write a large number"));
+                    continue;
+                }
+                "early_stopping" => expected.insert(key.into(), false.into()),
+                "penalty" | "mu" | "dont_care" => expected.insert(key.into(), 0.0.into()),
+                _ => None,
+            };
+            assert_eq!(given.unwrap().settings(), expected, "`{key}` of {}", entry.name);
+            assert_eq!(schema["anyOf"][1]["const"], "none", "`{key}` of {}", entry.name);
         }
     }
 }
@@ -381,6 +408,7 @@ fn a_saved_model_gives_the_same_answers_and_bytes() {
             let ask =
                 |model: &TrainedModel| model.predict_table(data.rows.x.clone(), outputs(task));
             assert_eq!(ask(&loaded).unwrap(), ask(&model).unwrap());
+            assert_eq!(loaded.unconverged(), model.unconverged());
         }
     });
 }

@@ -10,6 +10,7 @@ use super::panel::{self, Panel};
 use super::{Vote, VotingModel};
 use crate::base::{Archive, Prediction, Result, Target, Task, View};
 use crate::device::Device;
+use crate::learners::values::OrUnset;
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Learner, Loading, Member, Model, Outputs, Section, Size,
 };
@@ -22,7 +23,7 @@ pub struct Stacking {
     pub members: Vec<Member>,
     /// The model that learns from the members' probabilities or numbers. Without one they are
     /// averaged, under the weights that give the least squared error.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<Member>", skip_serializing_if = "Option::is_none")]
     pub combiner: Option<Member>,
     /// How many folds the training rows are split into for those predictions.
     pub folds: u32,

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::base::{Error, Result};
-use crate::learners::values::read_value;
+use crate::learners::values::{OrUnset, read_value};
 use crate::ops::Metric;
 
 /// k-nearest neighbours: the nearest training rows vote on the class, or average their targets.
@@ -19,7 +19,7 @@ pub struct Knn {
     /// How distance is measured.
     pub metric: MetricName,
     /// The power of the `minkowski` metric, from 1 to `inf`. It is 2 unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     pub p: Option<f64>,
     /// How much say each neighbour has.
     pub weights: Weighting,

@@ -3,13 +3,12 @@
 use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::require_learning_rate;
 use crate::base::Task;
 use crate::learners::BadSetting;
-use crate::learners::values::{first_idle, require, require_amount};
+use crate::learners::values::{OrOff, OrUnset, first_idle, never_none, require, require_amount};
 use crate::ops::network::{Activation, Optimizer, Pooling};
 use crate::solvers::network::Pretrain;
 
@@ -41,6 +40,7 @@ macro_rules! shared_settings {
             pub batch_norm: bool,
             /// For images kept as flat rows: `[height, width]` or `[height, width, channels]`, with
             /// the last varying fastest.
+            #[serde(with = "OrUnset::<Vec<usize>>", skip_serializing_if = "Option::is_none")]
             pub shape: Option<Vec<usize>>,
             $($(#[$help])+ pub $key: $type,)+
         }
@@ -76,6 +76,7 @@ shared_settings! {
     /// How gradients move the weights.
     optimizer: Optimizer = Optimizer::Adam,
     /// The size of a step. Unless given, it is 0.001 for `adam` and 0.01 for `sgd`.
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     learning_rate: Option<f64> = None,
     /// How much of the past gradients survives a step. It is also Adam's first decay rate.
     momentum: f64 = 0.9,
@@ -84,22 +85,26 @@ shared_settings! {
     /// The share of hidden values that each step zeroes on their way into a dense layer.
     dropout: f64 = 0.0,
     /// The most rows in a step. Unless given, it grows with the training rows from 32 to 256.
+    #[serde(with = "OrUnset::<NonZeroUsize>", skip_serializing_if = "Option::is_none")]
     batch: Option<NonZeroUsize> = None,
     /// The most passes over the training rows. Unless given, it is 200 with early stopping, and
     /// otherwise 30, or more if that makes under 300 steps.
+    #[serde(deserialize_with = "never_none", skip_serializing_if = "Option::is_none")]
     epochs: Option<NonZeroUsize> = None,
     /// What a row's outputs are charged.
     loss: LossName = LossName::Auto,
     /// Training stops once an epoch's mean loss is this low, and is flagged if none is. A squared
-    /// error is in the target's own units. `none` sets no target.
-    #[serde(deserialize_with = "number_or_none")]
+    /// error is in the target's own units. Unless given, there is no target.
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     target_loss: Option<f64> = None,
     /// Whether to hold out some training rows, stop once their loss no longer falls, and keep the
     /// best epoch's weights. Unless given, it is on from 500 rows.
+    #[serde(with = "OrOff::<bool>", skip_serializing_if = "Option::is_none")]
     early_stopping: Option<bool> = None,
     /// The share of the training rows that early stopping holds out.
     validation: f64 = 0.1,
     /// The epochs that early stopping waits for a lower loss.
+    #[serde(deserialize_with = "never_none")]
     patience: NonZeroUsize = const { NonZeroUsize::new(10).unwrap() },
     /// Whether the model is an average of the weights over the last tenth or so of the steps, which
     /// evens out their noise, or else the last weights.
@@ -133,15 +138,6 @@ impl LossName {
         match self {
             Self::CrossEntropy => &[Task::Classification],
             _ => &[Task::Classification, Task::Regression],
-        }
-    }
-}
-
-fn number_or_none<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
-    match toml::Value::deserialize(from)? {
-        toml::Value::String(word) if word == "none" => Ok(None),
-        value => {
-            value.try_into().map(Some).map_err(|it: toml::de::Error| D::Error::custom(it.message()))
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::equation::{Equation, Factor, Shape};
 use crate::base::{Archive, Prediction, Result, Target, Task, View};
 use crate::device::Device;
-use crate::learners::values::{require, require_amount};
+use crate::learners::values::{OrOff, OrUnset, require, require_amount};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
 };
@@ -24,10 +24,10 @@ pub struct Mars {
     pub degree: NonZeroU32,
     /// The most terms before pruning, with the intercept. Unless given, it is one more than twice
     /// the columns and levels, and from 21 to 101.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<NonZeroU32>", skip_serializing_if = "Option::is_none")]
     pub max_terms: Option<NonZeroU32>,
     /// What a knot costs in pruning, in degrees of freedom: 2 unless given, and 3 past degree 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrOff::<f64>", skip_serializing_if = "Option::is_none")]
     pub penalty: Option<f64>,
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learners::BadSetting;
-use crate::learners::values::{first_idle, require, require_amount, require_share};
+use crate::learners::values::{OrUnset, first_idle, require, require_amount, require_share};
 
 /// Support vector machine: the widest margin between classes, or a tube around a numeric target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,10 +16,10 @@ pub struct Svm {
     pub c: f64,
     /// If given, from 0 to 1: at most this share of rows are margin errors, and at least this share
     /// are support vectors. It replaces `c` for classes, and `epsilon` for numbers.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     pub nu: Option<f64>,
     /// The kernel's sharpness. It is 1 / (columns x the variance of all cells) unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     pub gamma: Option<f64>,
     /// The power of the `polynomial` kernel.
     pub degree: u32,

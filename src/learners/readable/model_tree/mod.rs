@@ -15,6 +15,7 @@ use crate::device::Device;
 use crate::learners::explanation::level;
 use crate::learners::linear_models::LinearModel;
 use crate::learners::trees::tree::{diagram, load_trees};
+use crate::learners::values::OrUnset;
 use crate::learners::{
     Body, Conclusion, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
 };
@@ -31,7 +32,7 @@ const MOST_DEPTH: u32 = 48;
 #[serde(default, deny_unknown_fields)]
 pub struct ModelTree {
     /// The fewest rows in a leaf. Unless given, it grows with the number of rows.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<NonZeroU32>", skip_serializing_if = "Option::is_none")]
     pub min_leaf: Option<NonZeroU32>,
     /// Whether a leaf's model leans on the rows around it, the more so the fewer it has.
     pub smooth: bool,

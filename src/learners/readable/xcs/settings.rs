@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learners::BadSetting;
-use crate::learners::values::{require, require_amount, require_share, require_size};
+use crate::learners::values::{
+    OrOff, never_none, require, require_amount, require_share, require_size,
+};
 use crate::solvers::xcs::Parameters;
 
 /// XCS: a population of IF-THEN rules, bred by a genetic algorithm to be accurate and general.
@@ -17,7 +19,7 @@ pub struct Xcs {
     pub population: NonZeroU32,
     /// How many rows it is shown, one at a time. Unless given, 100 times their number, and from
     /// 20,000 to 300,000.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "never_none", skip_serializing_if = "Option::is_none")]
     pub trials: Option<NonZeroU32>,
     /// What it learns from.
     pub feedback: Feedback,
@@ -34,7 +36,7 @@ pub struct Xcs {
     /// The chance that two children are crossed.
     pub chi: f64,
     /// The chance that one column's condition mutates. Unless given, 0.04, or less past 25 columns.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrOff::<f64>", skip_serializing_if = "Option::is_none")]
     pub mu: Option<f64>,
     /// The experience from which low fitness makes a rule likelier to be deleted.
     pub theta_del: u32,
@@ -44,7 +46,7 @@ pub struct Xcs {
     pub theta_sub: u32,
     /// The chance that a rule made for an uncovered row ignores a column. Unless given, it is a half,
     /// or more where that would test over six columns.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrOff::<f64>", skip_serializing_if = "Option::is_none")]
     pub dont_care: Option<f64>,
     /// The chance that a trial takes any action, and not the best one.
     pub explore: f64,

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::learners::Limit;
+use crate::learners::values::{OrUnset, never_none};
 
 /// Gradient boosting: small trees are added one by one, each correcting the sum of those before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +21,7 @@ pub struct GradientBoosting {
     /// The most tests on the way to a leaf, or `none`.
     pub max_depth: Limit,
     /// The fewest rows in a leaf. Unless given it is 20, or a twentieth of the rows if that is less.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<NonZeroU32>", skip_serializing_if = "Option::is_none")]
     pub min_leaf: Option<NonZeroU32>,
     /// The penalty on the square of a leaf's value.
     pub l2: f64,
@@ -33,10 +34,10 @@ pub struct GradientBoosting {
     /// Whether to hold some training rows out, and keep only the rounds up to their lowest loss.
     pub early_stopping: bool,
     /// The share of the rows that `early_stopping` holds out: 0.1 unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     pub validation: Option<f64>,
     /// How many rounds `early_stopping` waits for a lower loss: 10 unless given.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "never_none", skip_serializing_if = "Option::is_none")]
     pub patience: Option<NonZeroU32>,
 }
 

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::learners::Limit;
-use crate::learners::values::{number, read_value};
+use crate::learners::values::{OrUnset, number, read_value};
 
 /// A decision tree: a few tests of single columns lead each row to a leaf, which holds its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,7 +21,7 @@ pub struct Tree {
     pub max_depth: Limit,
     /// The fewest rows in a leaf: 1 unless given, and 2 for `c45`. Under `c45` and `id3`, two
     /// branches of a test must have this much weight.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(with = "OrUnset::<NonZeroU32>", skip_serializing_if = "Option::is_none")]
     pub min_leaf: Option<NonZeroU32>,
     /// The fewest rows in a node that is split.
     pub min_split: NonZeroU32,
