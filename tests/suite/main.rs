@@ -26,6 +26,7 @@ mod shards;
 mod shown;
 mod splits;
 mod support;
+mod svm;
 mod trees;
 mod tune;
 mod uci;

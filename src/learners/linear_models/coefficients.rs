@@ -114,6 +114,24 @@ pub fn explain(model: &LinearModel, under: &Loading) -> Vec<Section> {
     }
 }
 
+/// A bare table of `own`, which holds the intercept and then one coefficient per feature.
+pub fn plain_section(title: String, terms: &[Term], own: &[f64]) -> Section {
+    let intercept = intercept(terms, own);
+    let is_centred = terms.iter().any(|term| term.is_centred);
+    let first = vec![
+        "(intercept)".into(),
+        if is_centred { Cell::level(intercept) } else { intercept.into() },
+    ];
+    let row =
+        |term: &Term| vec![term.name.as_str().into(), (own[term.place] * term.per_unit).into()];
+    Section::table(title, ["term", "coefficient"], [first].into_iter().chain(terms.iter().map(row)))
+}
+
+/// The output where every term is zero.
+fn intercept(terms: &[Term], own: &[f64]) -> f64 {
+    own[0] + terms.iter().map(|term| own[term.place] * term.origin).sum::<f64>()
+}
+
 struct Table<'a> {
     model: &'a LinearModel,
     terms: Vec<Term>,
@@ -127,8 +145,7 @@ impl Table<'_> {
         let error = |place: usize, per_unit: f64| {
             errors.as_ref().map(|errors| (errors[output * width + place] * per_unit).into())
         };
-        let to_origin: f64 = self.terms.iter().map(|term| own[term.place] * term.origin).sum();
-        let intercept = sign * (own[0] + to_origin);
+        let intercept = sign * intercept(&self.terms, own);
         let mut first = vec!["(intercept)".into()];
         // The stored standard error is that at the user's zeros.
         match self.terms.iter().any(|term| term.is_centred) {

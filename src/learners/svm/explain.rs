@@ -2,9 +2,11 @@
 
 use super::Kernel;
 use super::calibration::pairs;
-use super::model::Ensemble;
+use super::model::{Ensemble, Machine};
 use crate::data::Outcome;
+use crate::learners::linear_models::coefficients::{plain_section, terms};
 use crate::learners::{Cell, Loading, Section};
+use crate::ops::kernel::Placement;
 
 pub fn sections(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
     let (svm, learned) = &ensemble.members[0];
@@ -21,5 +23,39 @@ pub fn sections(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
         let headings = ["class", "against", "its support vectors", "the other's"];
         sections.push(Section::table("Class pairs", headings, rows));
     }
+    if svm.kernel == Kernel::Linear {
+        sections.extend(coefficients(ensemble, under));
+    }
     sections
+}
+
+/// A table for each linear machine. Of two classes, the positive one is that of the high values.
+fn coefficients(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
+    let (learned, terms) = (&ensemble.members[0].1, terms(under));
+    let section = |title, machine, (origin, unit): (f64, f64)| {
+        let mut own: Vec<f64> = in_features(ensemble, machine).map(|it| unit * it).collect();
+        own[0] += origin;
+        plain_section(title, &terms, &own)
+    };
+    let Outcome::Classes { names, positive } = &under.schema.outcome else {
+        let title = format!("Coefficients of {}", under.schema.target);
+        return vec![section(title, &learned.machines[0], learned.target_units)];
+    };
+    let of_pair = |((first, second), machine): ((usize, usize), _)| {
+        let (high, low, sign) = match learned.labels[..] {
+            [first, second] if first != *positive => (second, first, -1.0),
+            _ => (learned.labels[first], learned.labels[second], 1.0),
+        };
+        let [high, low] = [high, low].map(|class| &names[class as usize]);
+        section(format!("Decision value of {high} against {low}"), machine, (0.0, sign))
+    };
+    pairs(learned.labels.len()).zip(&learned.machines).map(of_pair).collect()
+}
+
+/// A linear machine's intercept, and then its coefficient of each feature.
+fn in_features(ensemble: &Ensemble, machine: &Machine) -> impl Iterator<Item = f64> {
+    let Placement { centre, gain, .. } = &ensemble.placement;
+    let weights: Vec<f64> = ensemble.weights(machine).iter().map(|it| it * gain).collect();
+    let at_centre: f64 = weights.iter().zip(centre).map(|(weight, centre)| weight * centre).sum();
+    [machine.intercept - at_centre].into_iter().chain(weights)
 }
