@@ -77,6 +77,14 @@ fn one_hidden_layer_learns_xor() {
 }
 
 #[test]
+fn a_narrow_network_is_trained_far_enough_by_default() {
+    for seed in 0..5 {
+        let mlp = Trainer::new("mlp").set("hidden", vec![4]).set("activation", "tanh").seed(seed);
+        assert_eq!(mlp.fit(&corners(), XOR).unwrap().predict::<bool>(&corners()).unwrap(), XOR);
+    }
+}
+
+#[test]
 fn batch_norm_bears_a_last_batch_of_one_row() {
     let x = Array2::from_shape_fn((9, 2), |(row, column)| (row * (column + 1)) as f64);
     for (device, batch) in devices().flat_map(|device| [(device.clone(), 4), (device, 1)]) {

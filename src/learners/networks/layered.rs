@@ -157,7 +157,10 @@ impl Design for Cnn {
             true => EPOCHS_WITH_EARLY_STOPPING,
             false => FEWEST_STEPS.div_ceil(rows.div_ceil(batch)).max(EPOCHS_WITHOUT),
         };
+        // Adam moves every weight about as far, so a unit with few inputs moves too slowly.
+        let widest = self.hidden.iter().fold(network.input.values(), |most, &it| most.max(it));
         let usual_rate = match self.optimizer {
+            Optimizer::Adam if self.conv.is_empty() => (0.1 / widest as f64).clamp(0.001, 0.02),
             Optimizer::Adam => 0.001,
             Optimizer::Sgd => 0.01,
         };

@@ -75,7 +75,8 @@ shared_settings! {
     activation: Activation = Activation::Relu,
     /// How gradients move the weights.
     optimizer: Optimizer = Optimizer::Adam,
-    /// The size of a step. Unless given, it is 0.001 for `adam` and 0.01 for `sgd`.
+    /// The size of a step. Unless given, it is 0.01 for `sgd` and 0.001 for `adam`. Under `adam`,
+    /// a dense network whose widest layer, with the inputs, is under 100 gets 0.1 / that, up to 0.02.
     #[serde(with = "OrUnset::<f64>", skip_serializing_if = "Option::is_none")]
     learning_rate: Option<f64> = None,
     /// How much of the past gradients survives a step. It is also Adam's first decay rate.
