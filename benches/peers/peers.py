@@ -5,6 +5,7 @@ Imports and file reading are not timed. Every peer gets every core.
 
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -50,6 +51,10 @@ def sklearn_estimator(job: Job) -> Any:
         return pipeline.make_pipeline(
             sampler(random_state=0), member({k: model[k] for k in model.keys() - {"resample"}})
         )
+    if model["learner"] == "gradient_boosting":
+        from lightgbm import LGBMClassifier
+
+        return LGBMClassifier(reg_lambda=1, n_jobs=1, verbose=-1)  # a member, whose ensemble spreads its fits
     if model["learner"] == "bagging":
         return ensemble.BaggingClassifier(member(model["base"]), model["models"], n_jobs=-1, random_state=0)
     if model["learner"] == "stacking":
@@ -326,12 +331,30 @@ def run_once(peer: str, job: Job) -> Job:
         fit = booster(job, peer)
     else:
         fit = own[peer](job) if peer in own else as_fit(sklearn_variant(peer, job), job)
+    if job.get("commands"):
+        return through_files(fit, job)
     if job["device"] == "gpu" and peer == "torch":
         fit(x[:4096], y[:4096])(test[:4096])  # CUDA starts and loads its kernels, as ours has
     start = time.perf_counter()
     predict = fit(x, y)
     fitted = time.perf_counter()
     predicted = predict(test)
+    fit_s, predict_s = fitted - start, time.perf_counter() - fitted
+    return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
+
+
+def through_files(fit: Fit, job: Job) -> Job:
+    """What `train` and `predict` do: from a file to a saved model, and from that and a file to a CSV."""
+    import polars
+
+    model, start = Path(job["train"]).with_name("peer.pickle"), time.perf_counter()
+    with model.open("wb") as file:
+        pickle.dump(fit(*load(job, "train")), file, protocol=5)
+    fitted = time.perf_counter()
+    with model.open("rb") as file:
+        predict, (test, truth) = pickle.load(file), load(job, "test")
+    predicted = predict(test)
+    polars.DataFrame(predicted).write_csv(model.with_name("peer.csv"))
     fit_s, predict_s = fitted - start, time.perf_counter() - fitted
     return {"fit": fit_s, "predict": predict_s, "score": score(job["metric"], truth, predicted)}
 

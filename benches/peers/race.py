@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peers
 
 Job = dict[str, Any]
 HERE = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("RACE_HOME", Path.home() / ".cache/bakeoff-race"))
 DEFAULTS = {"metric": "accuracy", "slack": 0.005, "timed": ["all"], "goal": 2}
 START_SECONDS = 3
+SAVE_MODELS = {"sklearn", "sklearn_newton", "onedal", "lightgbm", "xgboost"}
 
 
 def toml_value(value: Any) -> str:
@@ -54,11 +56,15 @@ def write_sparse(source: Any, y: np.ndarray, path: str) -> None:
     dump_svmlight_file(x[: len(y)], y, path, zero_based=False)
 
 
+def reading(job: Job) -> Job:
+    """The [[data]] keys that say how the rows are read."""
+    nominal = {"nominal": [f"x{column}" for column in range(1, 7)]} if job["data"] == "levels" else {}
+    return {"task": "regression" if job["metric"] == "r2" else "classification"} | nominal
+
+
 def experiment(job: Job) -> str:
-    data: Job = {"path": job["train"], "task": "regression" if job["metric"] == "r2" else "classification"}
+    data = {"path": job["train"]} | reading(job)
     data |= {"fold": "fold"} if "grid" in job["model"] else {"test": job["test"]}
-    if job["data"] == "levels":
-        data["nominal"] = [f"x{column}" for column in range(1, 7)]
     tables = {
         "[[data]]": data,
         "[evaluation]": {"metrics": [job["metric"]]},
@@ -70,14 +76,33 @@ def experiment(job: Job) -> str:
     )
 
 
+def timed(command: list[str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, text=True)
+    return time.perf_counter() - start
+
+
+def train_and_predict(job: Job, binary: str) -> Job:
+    """The two commands, each timed as a whole process."""
+    model, answers = (str(Path(job["train"]).with_name(name)) for name in ("ours.model", "ours.csv"))
+    settings = {"scale": "none"} | job["model"]
+    flags = [f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in reading(job).items()]
+    flags += [f"--learner={v}" if k == "learner" else f"--set={k}={toml_value(v)}" for k, v in settings.items()]
+    device, proba = f"--device={job['device']}", ["--proba"] if job["metric"] in peers.NEEDS_PROBABILITIES else []
+    fit = timed([binary, "train", job["train"], *flags, device, "-o", model])
+    predict = timed([binary, "predict", model, job["test"], *proba, device, "-o", answers])
+    table = np.loadtxt(answers, delimiter=",", skiprows=1, ndmin=2)
+    score = peers.score(job["metric"], peers.load(job, "test")[1], table[:, 1:] if proba else table[:, 0])
+    return {"fit": fit, "predict": predict, "score": score, "wall": fit + predict}
+
+
 def run_ours(job: Job, binary: str) -> Job:
+    if job["commands"]:
+        return train_and_predict(job, binary)
     with tempfile.TemporaryDirectory() as folder:
         config, out = Path(folder, "experiment.toml"), Path(folder, "out")
         config.write_text(experiment(job))
-        start = time.perf_counter()
-        command = [binary, "run", str(config), "--out", str(out), "--device", job["device"]]
-        subprocess.run(command, check=True, capture_output=True, text=True)
-        wall = time.perf_counter() - start
+        wall = timed([binary, "run", str(config), "--out", str(out), "--device", job["device"]])
         summary = json.loads((out / "summary.json").read_text())
     best = min if job["metric"] == "log_loss" else max
     score = best(row["metrics"][job["metric"]]["mean"] for row in summary["results"])
@@ -117,10 +142,10 @@ def measure(name: str, run: Callable[[], Job]) -> Job | None:
     return best
 
 
-def shortfalls(job: Job, ours: Job, peers: dict[str, Job]) -> list[str]:
+def shortfalls(job: Job, ours: Job, theirs: dict[str, Job]) -> list[str]:
     found = []
     for phase in job["timed"]:
-        name, fastest = min(peers.items(), key=lambda item: item[1][phase])
+        name, fastest = min(theirs.items(), key=lambda item: item[1][phase])
         ratio = fastest[phase] / ours[phase]
         print(f"  => {phase}: {ratio:.2f}x {name} (goal {job['goal']}x)")
         if ratio < job["goal"]:
@@ -155,9 +180,14 @@ def main() -> int:
     parser.add_argument("--workloads", type=Path, default=HERE / "workloads.toml")
     parser.add_argument("--only", choices=["ours", "peers"], help="time one side, and judge nothing")
     parser.add_argument("--patience", type=float, help="the seconds after which a peer is given up")
+    parser.add_argument("--commands", action="store_true", help="time `train` and `predict`, from files to files")
     args = parser.parse_args()
     workloads = read_workloads(args.workloads)
     names = [name for name in workloads if any(fnmatch.fnmatch(name, p) for p in args.patterns)]
+    if args.commands:
+        for job in workloads.values():
+            job |= {"peers": [p for p in job["peers"] if p in SAVE_MODELS], "timed": ["fit", "predict"]}
+        names = [name for name in names if workloads[name]["peers"] and "grid" not in workloads[name]["model"]]
     if not names:
         parser.error(f"no such workload; choose from {', '.join(workloads)}")
     if args.only != "peers" and not Path(args.bin).exists():
@@ -166,14 +196,14 @@ def main() -> int:
     missed = []
     for name in names:
         print(name)
-        job = workloads[name] | {"device": args.device, "patience": args.patience}
+        job = {"device": args.device, "patience": args.patience, "commands": args.commands} | workloads[name]
         with tempfile.TemporaryDirectory() as folder:
             prepare(job, Path(folder))
             ours = None if args.only == "peers" else measure("bakeoff", partial(run_ours, job, args.bin))
             wanted = [] if args.only == "ours" else job["peers"]
-            peers = {p: result for p in wanted if (result := measure(p, partial(run_peer, job, p)))}
+            theirs = {p: result for p in wanted if (result := measure(p, partial(run_peer, job, p)))}
         if not args.only:
-            found = shortfalls(job, ours, peers) if ours and len(peers) == len(wanted) else ["a run failed"]
+            found = shortfalls(job, ours, theirs) if ours and len(theirs) == len(wanted) else ["a run failed"]
             missed += [f"{name}: {', '.join(found)}"] if found else []
     if not args.only:
         print(f"{len(names) - len(missed)}/{len(names)} goals met", *missed, sep="; ")
