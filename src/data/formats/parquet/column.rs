@@ -17,7 +17,9 @@ pub(super) enum Meaning {
     /// A number, once divided by this.
     Number(f64),
     /// A whole number that names something, and may have more digits than f64 holds.
-    Code,
+    Code {
+        signed: bool,
+    },
     Unsigned,
     Half,
     /// Seconds since 1970, once divided by this.
@@ -58,7 +60,7 @@ impl Meaning {
 
     pub fn declared(self) -> Declared {
         match self {
-            Self::Number(_) | Self::Code | Self::Unsigned | Self::Half => Declared::Numbers,
+            Self::Number(_) | Self::Code { .. } | Self::Unsigned | Self::Half => Declared::Numbers,
             Self::Moment(_) | Self::Days => Declared::Dates,
             Self::Boolean | Self::Text | Self::Binary => Declared::Strings,
             Self::Unusable(what) => Declared::Unusable(what),
@@ -129,9 +131,10 @@ impl Column {
             }
             ColumnReader::Int32ColumnReader(reader) => presence
                 .numbers(reader, rows, |value| meaning.of_integer(value.into(), u32::MAX.into())),
-            ColumnReader::Int64ColumnReader(reader) if meaning == Meaning::Code => {
-                let codes: Vec<_> =
-                    presence.read(reader, rows)?.iter().map(i64::to_string).collect();
+            ColumnReader::Int64ColumnReader(reader) if let Meaning::Code { signed } = meaning => {
+                let spell =
+                    |&it: &i64| if signed { it.to_string() } else { (it as u64).to_string() };
+                let codes: Vec<_> = presence.read(reader, rows)?.iter().map(spell).collect();
                 presence.texts(codes.iter().map(String::as_bytes), meaning, rows)
             }
             ColumnReader::Int64ColumnReader(reader) => {

@@ -128,7 +128,8 @@ impl Stripes {
             let is_code = plan.parse(field) == Parse::Word
                 && [Meaning::Number(1.0), Meaning::Unsigned].contains(&meaning);
             let is_long = column.column_type() == Type::INT64;
-            let meaning = if is_code && is_long { Meaning::Code } else { meaning };
+            let code = Meaning::Code { signed: meaning != Meaning::Unsigned };
+            let meaning = if is_code && is_long { code } else { meaning };
             self.columns.push((field, Column::new(column.column_descr_ptr(), pages, meaning)));
         }
         self.group += 1;
@@ -142,14 +143,9 @@ impl Stripes {
         }
         let rows =
             (STRIPE_CELLS / self.columns.len().max(1)).clamp(64, 1 << 16).min(self.rows_left);
-        let leaves = &self.leaves;
         let read = |(field, column): &mut (usize, Column)| {
             let place = || format!("column {}", quoted(&plan.layout.name(*field)));
-            let cells = guarded(|| column.read(rows)).map_err(|error| error.at(place()))?;
-            Ok((
-                *field,
-                if leaves[*field].1 == Meaning::Unsigned { unsigned(cells) } else { cells },
-            ))
+            Ok((*field, guarded(|| column.read(rows)).map_err(|error| error.at(place()))?))
         };
         let stripe: Vec<Result<_>> =
             self.columns.par_iter_mut().with_max_len(1).map(read).collect();
@@ -162,17 +158,6 @@ impl Stripes {
         };
         Ok((0..rows).step_by(step).map(chunk).collect())
     }
-}
-
-/// The cells of an unsigned column, whose codes were spelled as if they had a sign.
-fn unsigned(cells: Cells) -> Cells {
-    let Cells::Texts { text: signed, ends: old_ends } = &cells else { return cells };
-    let (mut text, mut ends) = (String::new(), vec![0]);
-    for cell in old_ends.windows(2) {
-        text.extend(signed[cell[0]..cell[1]].parse().map(|code: i64| (code as u64).to_string()));
-        ends.push(text.len());
-    }
-    Cells::Texts { text, ends }
 }
 
 /// Gives some rows of a stripe, which has `first_row` rows of the file before it.
