@@ -9,6 +9,9 @@ use super::gpu::Binding;
 use super::{Buffer, Gpu, Kernel, lock};
 use crate::base::Result;
 
+/// The limit on workgroups along an axis of any launch.
+pub(crate) const MOST_WORKGROUPS: usize = 65_535;
+
 /// What a launch has to do.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {

@@ -21,7 +21,7 @@ pub use adapters::{Adapter, adapters};
 pub(crate) use allowance::{free_memory, granted_cores};
 pub use choice::Choice;
 pub use commands::KernelTime;
-pub(crate) use commands::{Bound, Commands, Cost, Launch};
+pub(crate) use commands::{Bound, Commands, Cost, Launch, MOST_WORKGROUPS};
 pub use gpu::Counters;
 pub(crate) use gpu::{Buffer, Gpu, Kernel};
 use speeds::Speeds;

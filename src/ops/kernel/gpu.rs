@@ -7,7 +7,7 @@ use super::cache::{Cache, Pass};
 use super::function::ShaderFunction;
 use super::{Function, Measure, Points, Term, Values};
 use crate::base::Result;
-use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch};
+use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch, MOST_WORKGROUPS};
 use crate::ops::distance::Norm;
 use crate::ops::tile::{
     Combine, Operand, ROW_PADDING, Span, Tile, TiledKernel, best_tile, upload_operand,
@@ -16,8 +16,6 @@ use crate::ops::tile::{
 /// These keep each thread's loops short, which old software drivers need to be correct.
 const MOST_WIDTH: usize = 1 << 15;
 const MOST_ENTRIES: usize = 2048;
-/// The limit on workgroups along an axis of any launch.
-pub const MOST_WORKGROUPS: usize = 65_535;
 /// Targets per workgroup of subtract.wgsl. It divides [`ROW_PADDING`].
 const SUBTRACT_TARGETS: usize = 128;
 

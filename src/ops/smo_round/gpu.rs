@@ -6,8 +6,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Job, Leader, Leaders, Moves, Part, Rounds, WAYS, blocks, parts};
 use crate::base::Result;
-use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch};
-use crate::ops::kernel::gpu::{Block, MOST_WORKGROUPS, Subtraction, Subtractor};
+use crate::device::{Buffer, Commands, Cost, Gpu, Kernel, Launch, MOST_WORKGROUPS};
+use crate::ops::kernel::gpu::{Block, Subtraction, Subtractor};
 use crate::ops::kernel::{Function, Points, Values};
 
 /// Threads per workgroup of free.wgsl.

@@ -7,8 +7,7 @@ mod sparse;
 use super::design::BLOCK;
 use super::{Design, Evaluation, Query, Response};
 use crate::base::Result;
-use crate::device::{Gpu, Kernel};
-use crate::ops::kernel::gpu::MOST_WORKGROUPS;
+use crate::device::{Gpu, Kernel, MOST_WORKGROUPS};
 
 /// Columns in a tile. A column is one output of one point.
 const COLUMNS: usize = 12;

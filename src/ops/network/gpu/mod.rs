@@ -7,8 +7,7 @@ mod plan;
 
 use super::{INPUTS, Load, Machine, Op, Program, Round};
 use crate::base::{Result, Stop, View};
-use crate::device::{Bound, Buffer, Commands, Cost, Gpu};
-use crate::ops::kernel::gpu::MOST_WORKGROUPS;
+use crate::device::{Bound, Buffer, Commands, Cost, Gpu, MOST_WORKGROUPS};
 use kernels::{Dispatch, Extra, FRAME};
 use lowering::Layout;
 use plan::{Chunk, EXAMPLE_WORDS, Feature, Planner, STEP_WORDS, Span};
