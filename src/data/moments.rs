@@ -1,10 +1,11 @@
 //! Each column's weight, mean, spread and range, in one pass that skips missing cells.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use super::Units;
 use crate::base::Table;
+use crate::ops::simd_level;
 
 /// The cells of one column that are present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -111,7 +112,7 @@ fn dense_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Mo
     let cells = |index: usize| table.row(rows[index] as usize).values();
     if columns > LANES / 4 {
         let mut sums = DenseSums::new(columns);
-        dispatch!(Level::new(), _ => for index in (0..rows.len()).filter(|&it| weight(it) > 0.0) {
+        dispatch!(simd_level(), _ => for index in (0..rows.len()).filter(|&it| weight(it) > 0.0) {
             let own = weight(index);
             sums.add(cells(index), |_| own);
         });
@@ -119,7 +120,7 @@ fn dense_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Mo
     }
     // Narrow rows would not fill a vector, so each column takes a run of rows at a time.
     let mut sums: Vec<DenseSums> = (0..columns).map(|_| DenseSums::new(LANES)).collect();
-    dispatch!(Level::new(), _ => for first in (0..rows.len()).step_by(LANES) {
+    dispatch!(simd_level(), _ => for first in (0..rows.len()).step_by(LANES) {
         let (mut run, mut run_weights) = ([[f32::NAN; LANES]; LANES / 4], [0.0; LANES]);
         for (lane, index) in (first..rows.len()).take(LANES).enumerate() {
             run_weights[lane] = weight(index);
@@ -223,5 +224,53 @@ impl DenseSums {
             }
         };
         (0..self.first.len()).map(of_column)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::base::View;
+    use crate::base::random::stream;
+
+    #[test]
+    fn every_layout_and_width_gives_the_two_pass_moments() {
+        let mut random = stream(1, "moments", 0);
+        for (rows, columns) in [(1, 1), (63, 2), (65, 16), (300, 17), (30_000, 3), (700, 250)] {
+            // Odd columns have two values, and even ones lie far from zero.
+            let cell = |place: usize| match (random.random_range(0..10), place % columns % 2) {
+                (0, _) if place >= columns => f32::NAN,
+                (draw, 1) => (draw % 2) as f32,
+                (draw, _) => 1e6 + draw as f32,
+            };
+            let dense = Table::dense(rows, columns, (0..rows * columns).map(cell).collect());
+            let (view, chosen) = (View::from(dense), (0..rows as u32).rev().collect::<Vec<_>>());
+            let weights: Vec<f64> = (1..=rows).map(|place| (place % 4) as f64).collect();
+            for table in [view.table.clone(), view.copied(true).table] {
+                for (column, found) in
+                    column_moments(&table, &chosen, Some(&weights)).iter().enumerate()
+                {
+                    let cells =
+                        chosen.iter().map(|&row| f64::from(table.row(row as usize).get(column)));
+                    let cells: Vec<_> =
+                        cells.zip(&weights).filter(|it| !it.0.is_nan() && *it.1 > 0.0).collect();
+                    let sum = |of: &dyn Fn(f64) -> f64| {
+                        cells.iter().map(|it| of(it.0) * it.1).sum::<f64>()
+                    };
+                    let mean = sum(&|it| it) / sum(&|_| 1.0);
+                    let scatter = sum(&|it| (it - mean).powi(2));
+                    assert_eq!(found.weight, sum(&|_| 1.0));
+                    assert!((found.mean - mean).abs() < 1e-7, "{found:?}, {mean}");
+                    assert!((found.scatter - scatter).abs() <= 1e-8 * scatter, "{found:?}");
+                    let mut values: Vec<f64> = cells.iter().map(|it| it.0).collect();
+                    values.sort_by(f64::total_cmp);
+                    values.dedup();
+                    let expected = (values[0], values[values.len() - 1], values.len() > 2);
+                    assert_eq!((found.min, found.max, found.has_middle), expected);
+                }
+            }
+        }
     }
 }

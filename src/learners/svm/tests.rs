@@ -224,6 +224,14 @@ fn fits_are_optimal_either_side_of_each_panel_and_block() {
 }
 
 #[test]
+fn few_rows_of_many_columns_are_optimal() {
+    for (task, svm) in tasks_and_kernels() {
+        let svm = Svm { gamma: svm.gamma.map(|_| 0.002), ..svm };
+        devices().iter().for_each(|device| Case::new(task, 70, 500).assert_optimal(&svm, device));
+    }
+}
+
+#[test]
 fn a_cache_of_a_few_lines_gives_the_same_fit() {
     let (case, svm) = (Case::new(Task::Classification, 1200, 5), with_kernel(Kernel::Rbf));
     let tight = Device::open(Choice::Cpu, Some(200_000)).unwrap();

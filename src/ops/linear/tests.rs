@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::*;
 use crate::base::random::stream;
-use crate::base::{Encoding, Table, View};
+use crate::base::{Encoding, Stop, Table, View};
 use crate::device::{self, Device};
 
 struct Case {
@@ -59,12 +59,7 @@ impl Case {
     }
 
     fn design(&self) -> Design<'_> {
-        Design::new(
-            &self.x,
-            Some(&self.weights),
-            self.response.clone(),
-            &crate::base::Stop::default(),
-        )
+        Design::new(&self.x, Some(&self.weights), self.response.clone(), &Stop::default())
     }
 
     fn queries(&self) -> Vec<Query<'_>> {
@@ -173,6 +168,20 @@ fn exact_passes_match_the_formulas_on_dense_and_sparse_rows() {
         for term in design.live_terms() {
             assert!((expected[[term, term]] / design.total_weight() - 1.0).abs() < 1e-10);
         }
+    }
+}
+
+#[test]
+fn the_normal_equations_of_narrow_and_wide_rows_come_from_one_pass() {
+    for (rows, columns) in [(5, 1), (257, 3), (4500, 15), (4500, 16), (300, 70)] {
+        let case = Case::new((rows, columns, 0, 1), 1.0);
+        let (design, Response::Values(y)) = (case.design(), &case.response) else { unreachable!() };
+        let mut all = case.terms(&design);
+        all.push_column(ndarray::aview1(y)).unwrap();
+        let expected = (&all.t() * &ndarray::aview1(&case.weights)).dot(&all);
+        assert!((design.products().unwrap() - &expected).iter().all(|it| it.abs() < 1e-10));
+        let is_unit = |it: &f64| (it / design.total_weight() - 1.0).abs() < 1e-12;
+        assert!(expected.diag().iter().take(design.terms()).all(is_unit));
     }
 }
 

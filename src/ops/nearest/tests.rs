@@ -263,6 +263,16 @@ fn the_cpu_is_exact_either_side_of_panel_word_and_sketch_edges() {
 }
 
 #[test]
+fn rows_too_few_and_wide_to_sketch_are_searched_exactly() {
+    for (rows, columns) in [(65, 65), (150, 700), (70, 9000)] {
+        let case = Case::new(Kind::Clusters, rows, 12, columns, 1);
+        for metric in [Metric::Euclidean, Metric::Manhattan, Metric::Cosine] {
+            check_cpu(&case, metric, 3, format_args!("{rows} by {columns}"));
+        }
+    }
+}
+
+#[test]
 fn wide_sparse_rows_are_searched_as_they_are_and_agree_with_dense_ones() {
     let case = Case::new(Kind::Sparse, 400, 20, 600, 3);
     let dense =

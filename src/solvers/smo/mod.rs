@@ -27,7 +27,7 @@ use rayon::prelude::*;
 
 use crate::base::{Result, Stop};
 use crate::device::Device;
-use crate::ops::kernel::{Function, Points, Term, Values};
+use crate::ops::kernel::{Function, Measure, Points, Term, Values};
 use crate::ops::smo_round::{Job, Moves, Rounds, with_rounds};
 use state::State;
 
@@ -74,9 +74,10 @@ pub fn solve(
     problems: impl Iterator<Item = Problem> + Clone,
 ) -> Result<Vec<Vec<Solution>>> {
     let is_linear = functions.iter().all(|&function| function == Function::Identity);
-    let narrow = narrowing::narrowed(points);
-    let points = narrow.as_ref().unwrap_or(points);
     let values = Values::shared_by(functions.iter().copied(), points);
+    // A kernel too sharp to take its distances from products cannot take its points from them.
+    let narrow = (values.measure != Measure::Square).then(|| narrowing::narrowed(points)).flatten();
+    let points = narrow.as_ref().unwrap_or(points);
     with_rounds(device, points, classes, (!is_linear).then_some(values), |rounds| {
         let (mut problems, mut solved) = (problems.clone().peekable(), Vec::new());
         while let Some(first) = problems.next() {

@@ -187,7 +187,7 @@ fn a_glob_gives_one_source_for_each_file() {
         sandbox.write(name, "");
     }
     let sources = Source::file("*.csv*").resolve(&sandbox.path("[d]")).unwrap();
-    assert_eq!(sources.iter().map(Source::name).collect::<Vec<_>>(), ["a", "b"]);
+    assert_eq!(sources.iter().map(Source::name).collect::<Vec<_>>(), ["a", "b.train"]);
     refused(Source::file("*.arff").resolve(&sandbox.path("[d]")), &["`path`: no file matches"]);
 }
 
