@@ -8,15 +8,16 @@ use fearless_simd::{dispatch, prelude::*};
 use super::inputs::Entries;
 use super::lanes::{Lanes, add_rows};
 use super::product::{Finish, Product, Start, Walk};
-use super::{TERMS_PER_VALUE, pieces, spread, sum_in_parts, thinned};
+use super::{TERMS_PER_VALUE, pieces, pool, spread, sum_in_parts, thinned};
 use crate::base::memory::Aligned;
-use crate::ops::network::{Activation, Affine, Image};
+use crate::ops::network::{Activation, Affine, Image, Pool};
 use crate::ops::simd_level;
 
 const UNCHANGED: Finish<'_> = Finish::Activate(Activation::Linear);
 
 thread_local! {
     static PADDED: RefCell<Aligned<f32>> = RefCell::default();
+    static UNPOOLED: RefCell<Aligned<f32>> = RefCell::default();
 }
 
 /// The windows of images of one shape.
@@ -83,12 +84,14 @@ fn weights_and_bias(layer: Affine, parameters: &[f32]) -> (&[f32], &[f32]) {
     parameters[layer.first..][..layer.parameters()].split_at(layer.taps() * layer.outputs)
 }
 
+/// A convolution's images may be `pooled` too, while they are in the cache.
 pub fn forward(
     layer: Affine,
     activation: Activation,
     parameters: &[f32],
     x: &[f32],
     y: &mut [f32],
+    pooled: Option<(Pool, &mut [f32])>,
 ) {
     let (weights, bias) = weights_and_bias(layer, parameters);
     let (unit, windows) = (layer.output().values(), Windows::of_input(layer));
@@ -107,10 +110,17 @@ pub fn forward(
     if layer.is_dense() {
         return dense.write(y, pieces(terms));
     }
-    spread(y, unit, terms, |first, y| {
-        windows.each(x, first..first + y.len() / unit, |index, a| {
-            let product = Product { a, rows: windows.pixels(), terms: windows.taps(), ..dense };
-            product.write(&mut y[(index - first) * unit..][..unit], 1);
+    let (pool, pooled) = pooled.unzip();
+    let mut pooled =
+        pooled.into_iter().zip(pool).flat_map(|(all, it)| all.chunks_mut(it.output().values()));
+    let mut images: Vec<_> = y.chunks_mut(unit).map(|y| (y, pool.zip(pooled.next()))).collect();
+    spread(&mut images, 1, terms, |first, images| {
+        windows.each(x, first..first + images.len(), |index, a| {
+            let (y, pooled) = &mut images[index - first];
+            Product { a, rows: windows.pixels(), terms: windows.taps(), ..dense }.write(y, 1);
+            if let Some((pool, pooled)) = pooled {
+                pool::forward_on_one_core(*pool, y, pooled);
+            }
         });
     });
 }
@@ -162,16 +172,25 @@ pub fn input_gradient(
     });
 }
 
+/// The gradient of a layer's outputs.
+#[derive(Clone, Copy)]
+pub enum Above<'a> {
+    Stored(&'a [f32]),
+    /// A convolution's, which is worked out an image at a time and never leaves the cache.
+    Pooled(pool::Gradient<'a>),
+}
+
 pub fn weight_gradient(
     layer: Affine,
     x: &[f32],
-    dy: &[f32],
+    above: Above<'_>,
     add: bool,
     gradient: &mut [f32],
     scratch: &mut Aligned<f32>,
 ) {
     let (unit, weights) = (layer.output().values(), layer.taps() * layer.outputs);
-    let rows = dy.len() / unit;
+    let (rows, dy) =
+        (x.len() / layer.input.values(), if let Above::Stored(dy) = above { dy } else { &[] });
     let dense = Product {
         a: x,
         rows: Walk::strided(1),
@@ -189,17 +208,25 @@ pub fn weight_gradient(
     if layer.is_dense() {
         dense.write(&mut gradient[..weights], pieces(rows * layer.terms()));
         return add_rows(dy, layer.outputs, &mut gradient[weights..]);
-    } else if thinned::suits(layer, dy) {
+    } else if !dy.is_empty() && thinned::suits(layer, dy) {
         return thinned::weight_gradient(layer, x, dy, gradient, scratch);
     }
     let windows = Windows::of_input(layer);
     sum_in_parts(rows, rows * layer.terms(), gradient, scratch, |images, sums| {
-        windows.each(x, images, |index, a| {
-            let b = &dy[index * unit..][..unit];
-            let (rows, terms, depth) = (windows.taps(), windows.pixels(), layer.input.pixels());
-            Product { a, rows, terms, depth, b, start: Start::Output, ..dense }
-                .write(&mut sums[..weights], 1);
-            add_rows(b, layer.outputs, &mut sums[weights..]);
+        UNPOOLED.with_borrow_mut(|unpooled| {
+            windows.each(x, images, |index, a| {
+                let b = match above {
+                    Above::Stored(dy) => &dy[index * unit..][..unit],
+                    Above::Pooled(gradient) => {
+                        gradient.write_on_one_core(index, unpooled.grown(unit));
+                        &unpooled[..unit]
+                    }
+                };
+                let (rows, terms, depth) = (windows.taps(), windows.pixels(), layer.input.pixels());
+                Product { a, rows, terms, depth, b, start: Start::Output, ..dense }
+                    .write(&mut sums[..weights], 1);
+                add_rows(b, layer.outputs, &mut sums[weights..]);
+            })
         });
     });
 }

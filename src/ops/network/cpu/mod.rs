@@ -1,4 +1,4 @@
-//! One network on the CPU. A step allocates nothing. Small ops stay on one core and large ones are
+//! One network on the CPU. Small ops stay on one core and large ones are
 //! spread, but the order of every sum is the same at any thread count.
 
 mod affine;
@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use super::{INPUTS, Load, Loss, Machine, Op, Program, Round, Step};
 use crate::base::memory::Aligned;
 use crate::base::{Result, Stop};
+use affine::Above;
 use inputs::Inputs;
 
 /// Multiply-adds that take a core some microseconds, which is what handing work over costs.
@@ -79,7 +80,33 @@ impl<'a> Single<'a> {
         }
     }
 
-    fn execute(&mut self, op: &Op, rows: &[u32], step: &Step, yielded: &mut [f32]) {
+    /// The next op to run, the pooling op that it does on the way if there is one, and the rest.
+    fn next(ops: &[Op]) -> Option<(&Op, Option<&Op>, &[Op])> {
+        Some(match ops {
+            [op @ Op::Affine { layer, y, .. }, pooling @ Op::Pool { x, .. }, rest @ ..]
+                if !layer.is_dense() && x == y =>
+            {
+                (op, Some(pooling), rest)
+            }
+            // Nothing lies below the first layer, so no other op reads the gradient above it.
+            [
+                pooling @ Op::PoolGradient { dx, .. },
+                op @ Op::WeightGradient { layer, x: INPUTS, dy, .. },
+                rest @ ..,
+            ] if !layer.is_dense() && dx == dy => (op, Some(pooling), rest),
+            [op, rest @ ..] => (op, None, rest),
+            [] => return None,
+        })
+    }
+
+    fn execute(
+        &mut self,
+        op: &Op,
+        pooling: Option<&Op>,
+        rows: &[u32],
+        step: &Step,
+        yielded: &mut [f32],
+    ) {
         let Self { program, load, inputs, slots, parameters, gradient, memory, scratch, .. } = self;
         let (batch, written) = (Batch { load, rows, step }, Self::written(op));
         let live = |slot: usize| rows.len() * program.widths[slot];
@@ -89,13 +116,21 @@ impl<'a> Single<'a> {
             let [x_slot, moments] = slots.get_disjoint_mut([x, moments]).expect("two slots");
             normalise::measure(norm, &x_slot[..live(x)], parameters, moments, scratch);
         }
+        let mut pooled = match pooling {
+            Some(&Op::Pool { pool, y, .. }) => Some((pool, y, std::mem::take(&mut slots[y]))),
+            _ => None,
+        };
         let read = |slot: usize| &slots[slot][..live(slot)];
         let sparse = |slot: usize| inputs.sparse(rows).filter(|_| slot == INPUTS);
         match *op {
             Op::Gather => inputs.gather(rows, out),
             Op::Affine { layer, activation, x, .. } => match sparse(x) {
                 Some(x) => affine::forward_sparse(layer, activation, parameters, x, out),
-                None => affine::forward(layer, activation, parameters, read(x), out),
+                None => {
+                    let pooled =
+                        pooled.as_mut().map(|(pool, y, values)| (*pool, &mut values[..live(*y)]));
+                    affine::forward(layer, activation, parameters, read(x), out, pooled);
+                }
             },
             Op::InputGradient { layer, activation, x, dy, .. } => {
                 let (x, dy) = (read(x), read(dy));
@@ -103,9 +138,15 @@ impl<'a> Single<'a> {
             }
             Op::WeightGradient { layer, x, dy, add } => {
                 let own = &mut gradient[layer.first..][..layer.parameters()];
+                let above = match pooling {
+                    Some(&Op::PoolGradient { pool, activation, x, dy, .. }) => {
+                        Above::Pooled(pool::Gradient { pool, activation, x: read(x), dy: read(dy) })
+                    }
+                    _ => Above::Stored(read(dy)),
+                };
                 match sparse(x) {
                     Some(x) => affine::weight_gradient_sparse(layer, x, read(dy), own),
-                    None => affine::weight_gradient(layer, read(x), read(dy), add, own, scratch),
+                    None => affine::weight_gradient(layer, read(x), above, add, own, scratch),
                 }
                 if step.l2 != 0.0 && !add {
                     let weights = &parameters[layer.first..][..layer.taps() * layer.outputs];
@@ -114,7 +155,7 @@ impl<'a> Single<'a> {
             }
             Op::Pool { pool, x, .. } => pool::forward(pool, read(x), out),
             Op::PoolGradient { pool, activation, x, dy, .. } => {
-                pool::backward(pool, activation, read(x), read(dy), out);
+                pool::Gradient { pool, activation, x: read(x), dy: read(dy) }.write(out);
             }
             Op::Normalise { norm, activation, moments, x, .. } => {
                 let moments = moments.map(|slot| &slots[slot][..]);
@@ -161,6 +202,9 @@ impl<'a> Single<'a> {
         if let Some(slot) = written {
             slots[slot] = taken;
         }
+        if let Some((_, slot, values)) = pooled {
+            slots[slot] = values;
+        }
     }
 }
 
@@ -175,7 +219,11 @@ impl Machine for Single<'_> {
                 self.stop.check()?;
                 let rows = &tour.order[first..][..step.rows as usize];
                 let yielded = &mut yielded[start + first * per_row..][..rows.len() * per_row];
-                program.passes[pass].iter().for_each(|op| self.execute(op, rows, step, yielded));
+                let mut ops = &program.passes[pass][..];
+                while let Some((op, pooling, rest)) = Self::next(ops) {
+                    self.execute(op, pooling, rows, step, yielded);
+                    ops = rest;
+                }
                 first += rows.len();
             }
         }
@@ -196,7 +244,12 @@ fn pieces(terms: usize) -> usize {
 }
 
 /// Calls `work(first unit, piece)` on pieces of `out` that hold whole units of `unit` values.
-fn spread(out: &mut [f32], unit: usize, terms: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
+fn spread<T: Send>(
+    out: &mut [T],
+    unit: usize,
+    terms: usize,
+    work: impl Fn(usize, &mut [T]) + Sync,
+) {
     match pieces(terms) {
         _ if out.is_empty() => {}
         1 => work(0, out),

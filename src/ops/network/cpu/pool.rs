@@ -74,26 +74,44 @@ fn each_window<S: Simd>(
 }
 
 pub fn forward(pool: Pool, x: &[f32], y: &mut [f32]) {
-    let unit = pool.output().values();
-    spread(y, unit, x.len() * TERMS_PER_VALUE, |first, y| {
-        let (x, images) = (&x[first * pool.input.values()..], y.len() / unit);
-        dispatch!(simd_level(), simd => each_window(simd, pool, images, #[inline(always)] |output, window, lanes| {
-            let pooled = match pool.pooling {
-                Pooling::Max => window.largest(lanes, x),
-                Pooling::Average => {
-                    let mut sum = lanes.splat(0.0);
-                    window.each(#[inline(always)] |pixel| sum += lanes.at(pixel).load(x));
-                    sum * window.share()
-                }
-            };
-            lanes.at(output).store(pooled, y);
-        }));
+    spread(y, pool.output().values(), x.len() * TERMS_PER_VALUE, |first, y| {
+        forward_on_one_core(pool, &x[first * pool.input.values()..], y);
     });
 }
 
-pub fn backward(pool: Pool, activation: Activation, x: &[f32], dy: &[f32], dx: &mut [f32]) {
-    let unit = pool.input.values();
-    spread(dx, unit, dx.len() * TERMS_PER_VALUE, |first, dx| {
+pub fn forward_on_one_core(pool: Pool, x: &[f32], y: &mut [f32]) {
+    let images = y.len() / pool.output().values();
+    dispatch!(simd_level(), simd => each_window(simd, pool, images, #[inline(always)] |output, window, lanes| {
+        let pooled = match pool.pooling {
+            Pooling::Max => window.largest(lanes, x),
+            Pooling::Average => {
+                let mut sum = lanes.splat(0.0);
+                window.each(#[inline(always)] |pixel| sum += lanes.at(pixel).load(x));
+                sum * window.share()
+            }
+        };
+        lanes.at(output).store(pooled, y);
+    }));
+}
+
+/// The gradient below a pooling of `x`, which is the output of `activation`.
+#[derive(Clone, Copy)]
+pub struct Gradient<'a> {
+    pub pool: Pool,
+    pub activation: Activation,
+    pub x: &'a [f32],
+    pub dy: &'a [f32],
+}
+
+impl Gradient<'_> {
+    pub fn write(self, dx: &mut [f32]) {
+        let terms = dx.len() * TERMS_PER_VALUE;
+        spread(dx, self.pool.input.values(), terms, |first, dx| self.write_on_one_core(first, dx));
+    }
+
+    /// Writes that of the images from `first` on.
+    pub fn write_on_one_core(self, first: usize, dx: &mut [f32]) {
+        let (Self { pool, activation, x, dy }, unit) = (self, self.pool.input.values());
         let (x, dy) = (&x[first * unit..], &dy[first * pool.output().values()..]);
         let images = dx.len() / unit;
         dispatch!(simd_level(), simd => each_window(simd, pool, images, #[inline(always)] |output, window, lanes| {
@@ -113,5 +131,5 @@ pub fn backward(pool: Pool, activation: Activation, x: &[f32], dy: &[f32], dx: &
                 unspent = wins.select(zero, unspent);
             });
         }));
-    });
+    }
 }

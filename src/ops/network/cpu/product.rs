@@ -173,8 +173,14 @@ impl Product<'_> {
             let first_term = self.depth * block / blocks;
             let terms = &mut offsets[..self.depth * (block + 1) / blocks - first_term];
             let farthest = self.terms.fill(first_term, terms);
-            let packed = &mut packed[..terms.len() * V * lanes];
-            self.pack(first_term, column, width, V * lanes, packed);
+            let values = terms.len() * V * lanes;
+            // A matrix as wide as the panel is laid out as one already.
+            let packed = if !self.transposed && self.columns == V * lanes {
+                &self.b[first_term * self.columns..][..values]
+            } else {
+                self.pack(first_term, column, width, V * lanes, &mut packed[..values]);
+                &packed[..values]
+            };
             let resumes = block > 0 || matches!(self.start, Start::Output);
             for first in (0..rows).step_by(R) {
                 // Rows past the end repeat the first, and are dropped.
