@@ -5,6 +5,7 @@
 //           holds each block's gradient and then its points' losses.
 // Tiling    One workgroup per block and group. A thread takes a row for the margins and the loss, so
 //           loads are coalesced, and then a term for the gradient, with the residuals staged in 12 KiB.
+//           Where terms are few, neighbouring threads take turns at a term's rows, so that none idles.
 // Cost      48 operations per cell and tile. Cells are loaded twice per tile, the second time while
 //           the block is likely to be cached.
 // Numerics  f32, with sums over one block only.
@@ -52,18 +53,37 @@ fn main(
     let weight = cells[own_row + strip - line][thread % 4u];
     let losses = weighted_losses(truth, weight);
 
+    let sharers = 1u << firstLeadingBit(max(BLOCK / terms, 1u));
     let out = (id.x * counts.y + id.y) * (tiles * terms + 1u);
     for (var tile = 0u; tile < tiles; tile++) {
         staged[thread] = residuals[own_tiles + tile * rows] * weight;
         workgroupBarrier();
-        for (var term = thread; term < terms; term += BLOCK) {
-            var sum = Tile();
-            for (var row = 0u; row < BLOCK; row += 4u) {
-                let four = cells[block + row / STRIP * strip + term * line + row % STRIP / 4u];
-                sum += staged[row] * four.x + staged[row + 1u] * four.y + staged[row + 2u] * four.z
-                    + staged[row + 3u] * four.w;
+        if sharers == 1u {
+            for (var term = thread; term < terms; term += BLOCK) {
+                var sum = Tile();
+                for (var row = 0u; row < BLOCK; row += 4u) {
+                    let four = cells[block + row / STRIP * strip + term * line + row % STRIP / 4u];
+                    sum += staged[row] * four.x + staged[row + 1u] * four.y + staged[row + 2u] * four.z
+                        + staged[row + 3u] * four.w;
+                }
+                sums[out + tile * terms + term] = sum;
             }
-            sums[out + tile * terms + term] = sum;
+        } else {
+            let term = thread / sharers;
+            let turn = thread % sharers;
+            var sum = Tile();
+            for (var row = turn; row < BLOCK && term < terms; row += sharers) {
+                sum += staged[row] * cells[block + row / STRIP * strip + term * line + row % STRIP / 4u][row % 4u];
+            }
+            for (var half = sharers / 2u; half > 0u; half /= 2u) {
+                workgroupBarrier();
+                staged[thread] = sum;
+                workgroupBarrier();
+                sum += staged[thread ^ half];
+            }
+            if turn == 0u && term < terms {
+                sums[out + tile * terms + term] = sum;
+            }
         }
         workgroupBarrier();
     }
