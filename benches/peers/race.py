@@ -122,7 +122,7 @@ def run_peer(job: Job, peer: str) -> Job:
         done = subprocess.run(command, input=text, check=True, capture_output=True, text=True, env=env, timeout=limit)
     except subprocess.TimeoutExpired:
         # Starting Python and reading the rows take less than the allowance, so this is a lower bound.
-        return {"fit": limit - START_SECONDS, "predict": 0.0, "score": float("nan")}
+        return {"fit": limit - START_SECONDS, "predict": 0.0, "score": float("nan"), "stopped": True}
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
@@ -145,7 +145,10 @@ def measure(name: str, run: Callable[[], Job]) -> Job | None:
 def shortfalls(job: Job, ours: Job, theirs: dict[str, Job]) -> list[str]:
     found = []
     for phase in job["timed"]:
-        name, fastest = min(theirs.items(), key=lambda item: item[1][phase])
+        timed_peers = [item for item in theirs.items() if phase != "predict" or "stopped" not in item[1]]
+        if not timed_peers:
+            continue
+        name, fastest = min(timed_peers, key=lambda item: item[1][phase])
         ratio = fastest[phase] / ours[phase]
         print(f"  => {phase}: {ratio:.2f}x {name} (goal {job['goal']}x)")
         if ratio < job["goal"]:
