@@ -1,5 +1,7 @@
 //! Warns of a column that gives the target away.
 
+use rayon::prelude::*;
+
 use super::spelling::quoted;
 use super::{Column, ColumnKind};
 use crate::base::{Table, Target};
@@ -18,7 +20,7 @@ pub(super) fn find_leaks(
     x: &Table,
     kept: Option<&[u32]>,
     y: &Target,
-    is_input: impl Fn(usize) -> bool,
+    is_input: impl Fn(usize) -> bool + Sync,
 ) -> Vec<String> {
     if y.rows() < ENOUGH_ROWS || columns.len() > MOST_COLUMNS || columns.len() < 2 {
         return Vec::new();
@@ -48,8 +50,11 @@ pub(super) fn find_leaks(
     let is_mostly_present = |&column: &usize| {
         2 * sample.iter().filter(|&&row| cell(row, column).is_nan()).count() < sample.len()
     };
-    (0..columns.len())
-        .filter(|&column| is_input(column) && tells(column, &mut sample.iter().copied()))
+    let screened = (0..columns.len())
+        .into_par_iter()
+        .with_min_len(256)
+        .filter(|&column| is_input(column) && tells(column, &mut sample.iter().copied()));
+    (screened.collect::<Vec<_>>().into_iter())
         .filter(is_mostly_present)
         .take(MOST_SUSPECTS)
         .filter(|&column| tells(column, &mut (0..y.rows())))
@@ -73,9 +78,15 @@ fn fixes_outcome(mut cells: impl Iterator<Item = (f64, usize)>, levels: usize, y
 /// Whether each class has a range of its own.
 fn parts_classes(cells: impl Iterator<Item = (f64, usize)>, labels: &[u32], count: usize) -> bool {
     let mut ranges = vec![(f64::INFINITY, f64::NEG_INFINITY); count];
+    let mut last = 0;
     for (cell, row) in cells {
-        let (min, max) = &mut ranges[labels[row] as usize];
-        (*min, *max) = (min.min(cell), max.max(cell));
+        let class = labels[row] as usize;
+        // Most columns soon put a cell inside another class's range.
+        if class != last && (ranges[last].0..=ranges[last].1).contains(&cell) {
+            return false;
+        }
+        let (min, max) = &mut ranges[class];
+        (*min, *max, last) = (min.min(cell), max.max(cell), class);
     }
     ranges.retain(|(min, max)| min <= max);
     ranges.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

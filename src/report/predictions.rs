@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 
 use super::text::spreadsheet_safe;
 use crate::base::{Prediction, Result};
@@ -36,18 +37,12 @@ pub fn rows(schema: &Schema, prediction: &Prediction, cases: &[Vec<Precedent>]) 
         };
         cases.get(row).into_iter().flatten().map(listed).collect()
     };
-    lines(|out| {
-        (0..prediction.rows()).try_for_each(|row| match prediction {
-            Prediction::Values(values) => out.serialize((values[row], cases(row))),
-            Prediction::Classes { labels, probabilities } => {
-                let shares = probabilities.as_ref().map(|all| all.row(row).to_vec());
-                out.serialize((
-                    &classes[labels[row] as usize],
-                    shares.unwrap_or_default(),
-                    cases(row),
-                ))
-            }
-        })
+    in_parts(prediction.rows(), |out, row| match prediction {
+        Prediction::Values(values) => out.serialize((values[row], cases(row))),
+        Prediction::Classes { labels, probabilities } => {
+            let shares = probabilities.as_ref().map(|all| all.row(row).to_vec());
+            out.serialize((&classes[labels[row] as usize], shares.unwrap_or_default(), cases(row)))
+        }
     })
 }
 
@@ -83,17 +78,16 @@ pub fn out_of_fold(
                 Prediction::Classes { probabilities: Some(all), .. } => Some(all[(index, class?)]),
                 _ => None,
             };
-            let text = lines(|out| {
-                stored.places.iter().enumerate().try_for_each(|(index, place)| {
-                    let shares: Vec<_> = places.iter().map(|&class| share(index, class)).collect();
-                    out.serialize((
-                        &key,
-                        place,
-                        outcome(&truth, index),
-                        outcome(&said, index),
-                        shares,
-                    ))
-                })
+            let where_from = &stored.places;
+            let text = in_parts(where_from.len(), |out, index| {
+                let shares: Vec<_> = places.iter().map(|&class| share(index, class)).collect();
+                out.serialize((
+                    &key,
+                    &where_from[index],
+                    outcome(&truth, index),
+                    outcome(&said, index),
+                    shares,
+                ))
             });
             if !write(&text)? {
                 return Ok(());
@@ -101,6 +95,18 @@ pub fn out_of_fold(
         }
     }
     Ok(())
+}
+
+/// The lines of `rows` rows, spelled on all cores.
+fn in_parts(
+    rows: usize,
+    write: impl Fn(&mut csv::Writer<Vec<u8>>, usize) -> csv::Result<()> + Sync,
+) -> Vec<u8> {
+    const PART_ROWS: usize = 1024;
+    let of_part = |first: usize| {
+        lines(|out| (first..rows.min(first + PART_ROWS)).try_for_each(|row| write(out, row)))
+    };
+    (0..rows).into_par_iter().step_by(PART_ROWS).map(of_part).collect::<Vec<_>>().concat()
 }
 
 fn lines(write: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>) -> Vec<u8> {

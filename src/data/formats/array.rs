@@ -65,6 +65,13 @@ impl Element {
         }
     }
 
+    fn numbers(self, bytes: &[u8]) -> Option<Vec<f64>> {
+        matches!(self.kind, Kind::Signed | Kind::Unsigned | Kind::Float).then(|| match self.size {
+            8 => bytes.chunks_exact(8).map(|cell| self.number(cell)).collect(),
+            size => bytes.chunks_exact(size).map(|cell| self.number(cell)).collect(),
+        })
+    }
+
     fn put_matrix(self, bytes: &[u8], block: &mut Block) {
         match (self.kind, self.size) {
             (Kind::Float, 4) => block
@@ -244,6 +251,14 @@ pub(super) fn open(
         let has_codes =
             element.is_long() && (0..columns).any(|field| plan.parse(field) == Parse::Word);
         Ok(Some(Chunk::new(count, move |block| {
+            let numbers =
+                beside.iter().map(|(field, element, bytes)| (*field, element.numbers(bytes)));
+            let singles = cells.as_chunks().0.iter().map(|&cell| f32::from_le_bytes(cell));
+            if (element.kind, element.size, whole.is_some()) == (Kind::Float, 4, false)
+                && block.narrow_rows(first as u64 + 1, singles, numbers)
+            {
+                return Ok(());
+            }
             let mut gathered = Vec::new();
             for row in 0..count {
                 block.begin_row((first + row + 1) as u64);

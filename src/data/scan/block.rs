@@ -264,6 +264,39 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Gives a whole chunk from `line` on: the matrix's `cells`, and the numbers of each field beside
+    /// it. It declines where any of them needs more than copying.
+    pub fn narrow_rows(
+        &mut self,
+        line: u64,
+        cells: impl ExactSizeIterator<Item = f32>,
+        beside: impl Iterator<Item = (usize, Option<Vec<f64>>)>,
+    ) -> bool {
+        let (plan, rows) = (self.plan, cells.len() / self.plan.width.max(1));
+        if !plan.is_direct {
+            return false;
+        }
+        let mut wide = vec![Vec::new(); plan.wide_slots.len()];
+        for (field, numbers) in beside {
+            let is_plain = |all: &Vec<f64>| {
+                matches!(plan.parse(field), Parse::Number(_))
+                    && !all.iter().fold(false, |any, it| any | (it.abs() > limits::MAGNITUDE))
+            };
+            let Some(numbers) = numbers.filter(is_plain) else { return false };
+            wide[plan.slot(field) - plan.width] = numbers;
+        }
+        let mut is_infinite = false;
+        for (cell, value) in self.cells.iter_mut().zip(cells) {
+            (*cell, is_infinite) = (value, is_infinite | value.is_infinite());
+        }
+        if is_infinite || wide.iter().any(|numbers| numbers.len() != rows) {
+            return false;
+        }
+        self.decoded.jumps.push((0, line));
+        (self.decoded.rows, self.decoded.wide) = (rows, wide);
+        true
+    }
+
     /// Gives every field of the matrix.
     #[inline]
     pub fn matrix(&mut self, values: impl Iterator<Item = f64>) {

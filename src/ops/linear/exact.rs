@@ -69,6 +69,10 @@ pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
     let features = Features::new(&x.encoding);
     let outputs: Vec<&[f64]> = coefficients.chunks_exact(1 + features.width()).collect();
     let as_lists = x.table.is_sparse() || features.width() > 4 * x.table.columns();
+    // Many outputs fill the vectors by themselves, and then no sum has to cross lanes.
+    let by_term: Option<Vec<f64>> = (!as_lists && outputs.len() >= 16).then(|| {
+        (0..=features.width()).flat_map(|term| outputs.iter().map(move |it| it[term])).collect()
+    });
     let mut all = vec![0.0; x.len() * outputs.len()];
     all.par_chunks_mut(RUN * outputs.len().max(1)).enumerate().for_each(|(run, lines)| {
         let mut values = vec![0.0; if as_lists { 0 } else { features.width() }];
@@ -82,6 +86,12 @@ pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
                     });
                 } else {
                     features.write_exact(x.row(row), &mut values);
+                }
+                if let Some(by_term) = &by_term {
+                    for (&value, term) in [1.0].iter().chain(&values).zip(by_term.chunks_exact(line.len())) {
+                        add_scaled(line, value, term);
+                    }
+                    continue;
                 }
                 for (margin, output) in line.iter_mut().zip(&outputs) {
                     *margin += output[0] + dot(&values, &output[1..]);

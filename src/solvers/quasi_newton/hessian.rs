@@ -1,6 +1,6 @@
 //! The loss's second derivatives, from all rows or from a sample.
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, Axis, s};
 use rayon::prelude::*;
 
 use crate::ops::linear::{Design, MOST_FACTORED, Query, Response, Scaled};
@@ -138,13 +138,16 @@ pub fn standard_errors(design: &Design<'_>, point: &[f64], origin: &[f64]) -> Op
     if variables.len() > MOST_FACTORED || terms.len() == design.rows() {
         return None;
     }
-    let evaluation = design.evaluate(&[Query { point, wants_residuals: true }]).remove(0);
+    let (loss, hessian) = from_products(design, point, &terms).unwrap_or_else(|| {
+        let evaluation = design.evaluate(&[Query { point, wants_residuals: true }]).remove(0);
+        let rows = Rows { design, residuals: &evaluation.residuals };
+        (evaluation.loss, rows.hessian(&rows.all(), &variables))
+    });
     let dispersion = match design.response() {
         Response::Classes { .. } => 1.0,
-        Response::Values(_) => 2.0 * evaluation.loss / (design.rows() - terms.len()) as f64,
+        Response::Values(_) => 2.0 * loss / (design.rows() - terms.len()) as f64,
     };
-    let rows = Rows { design, residuals: &evaluation.residuals };
-    let factor = Cholesky::new(rows.hessian(&rows.all(), &variables).view(), |_| 0.0);
+    let factor = Cholesky::new(hessian.view(), |_| 0.0);
     factor.kept().all(|kept| kept).then_some(())?;
 
     let at_origin = design.terms_at(origin);
@@ -160,4 +163,17 @@ pub fn standard_errors(design: &Design<'_>, point: &[f64], origin: &[f64]) -> Op
     let found: Vec<f64> = variables.par_iter().map(of_variable).collect();
     variables.iter().zip(found).for_each(|(&variable, error)| errors[variable] = error);
     errors.iter().all(|error| error.is_finite()).then_some(errors)
+}
+
+/// The squared error's loss and its Hessian over `terms`, with no pass over the rows. It declines a
+/// loss so small that cancelling would spoil it.
+fn from_products(
+    design: &Design<'_>,
+    point: &[f64],
+    terms: &[usize],
+) -> Option<(f64, Array2<f64>)> {
+    let (all, shares) = (design.products()?, Array1::from([point, &[-1.0]].concat()));
+    let loss = shares.dot(&all.dot(&shares)) / 2.0;
+    let size = (&all.diag() * &shares).dot(&shares);
+    (loss > 1e-6 * size).then(|| (loss, all.select(Axis(0), terms).select(Axis(1), terms)))
 }

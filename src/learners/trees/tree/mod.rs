@@ -230,9 +230,10 @@ pub(super) fn predict(
     x: &View,
     outputs: Outputs,
 ) -> Prediction {
+    let stops = tree.stops(x);
     if classes > 0 {
         return from_shares(x.len(), classes, outputs, |row, shares| {
-            tree.reach(x.row(row), |leaf, share| {
+            tree.reach(stops[row], x.row(row), |leaf, share| {
                 if let Answer::Classes(classes) = &leaf.answer {
                     let per_weight = share / leaf.weight;
                     classes.iter().for_each(|it| shares[it.0 as usize] += per_weight * it.1);
@@ -240,9 +241,9 @@ pub(super) fn predict(
             });
         });
     }
-    let value = |row| {
+    let value = |row: usize| {
         let mut value = 0.0;
-        tree.reach(x.row(row), |leaf, share| value += share * leaf.answer.mean());
+        tree.reach(stops[row], x.row(row), |leaf, share| value += share * leaf.answer.mean());
         value
     };
     Prediction::Values((0..x.len()).into_par_iter().with_min_len(1024).map(value).collect())

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::base::memory::prefetch;
 use crate::base::{Row, View};
 
 /// The root comes first, and siblings are neighbours that come after their parent.
@@ -142,10 +143,34 @@ impl Node {
 }
 
 impl DecisionTree {
-    /// Visits the leaves that `row` reaches, each with the share of it that does.
+    /// For each row of `x`, the node that it goes to whole: a leaf, or one that shares it out.
+    pub fn stops(&self, x: &View) -> Vec<u32> {
+        // Rows go down side by side, so that their cache misses overlap.
+        const RUN: usize = 256;
+        let mut stops = vec![0; x.len()];
+        stops.par_chunks_mut(RUN).with_min_len(4).enumerate().for_each(|(run, stops)| {
+            let (mut going, mut count): ([usize; RUN], _) =
+                (std::array::from_fn(|it| it), stops.len());
+            while count > 0 {
+                for place in 0..std::mem::take(&mut count) {
+                    let row = going[place];
+                    let Node { test, column, first_child, .. } = &self.nodes[stops[row] as usize];
+                    let cell = || x.row(run * RUN + row).get(*column as usize);
+                    if let Some(branch) = test.as_ref().and_then(|it| it.branch(cell())) {
+                        stops[row] = first_child + branch as u32;
+                        prefetch(std::slice::from_ref(&self.nodes[stops[row] as usize]));
+                        (going[count], count) = (row, count + 1);
+                    }
+                }
+            }
+        });
+        stops
+    }
+
+    /// Visits the leaves that `row` reaches from `start`, each with the share of it that does.
     #[inline]
-    pub fn reach(&self, row: Row<'_>, mut visit: impl FnMut(&Node, f64)) {
-        self.descend(0, row, 0.0, |number, share| {
+    pub fn reach(&self, start: u32, row: Row<'_>, mut visit: impl FnMut(&Node, f64)) {
+        self.descend(start as usize, row, 0.0, |number, share| {
             if self.nodes[number].test.is_none() {
                 visit(&self.nodes[number], share);
             }
