@@ -16,6 +16,8 @@ pub mod naive_bayes;
 pub mod networks;
 mod projection;
 pub mod readable;
+mod scores;
+mod sharing;
 mod stored_rows;
 pub mod svm;
 pub mod trees;

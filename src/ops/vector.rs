@@ -63,6 +63,29 @@ pub fn add_scaled(sum: &mut [f64], factor: f64, values: &[f64]) {
     }
 }
 
+/// The weighted mean. It is measured from the first value, so that of equal values is that value.
+pub fn mean(values: &[f64], weights: Option<&[f64]>) -> f64 {
+    let first = values[0];
+    first
+        + match weights {
+            Some(weights) => {
+                let total = sum_pairs(weights, weights, |weight, _| weight);
+                sum_pairs(values, weights, |value, weight| weight / total * (value - first))
+            }
+            None => {
+                let share = (values.len() as f64).recip();
+                sum_pairs(values, values, |value, _| share * (value - first))
+            }
+        }
+}
+
+/// The most that any of `values` lies from `centre`. It is never zero.
+pub fn reach(values: &[f64], centre: f64) -> f64 {
+    // Sizes sort as their bits do, and the largest integer vectorises.
+    let sizes = values.iter().map(|value| (value - centre).abs().to_bits());
+    f64::from_bits(sizes.fold(f64::MIN_POSITIVE.to_bits(), u64::max))
+}
+
 /// `a - b`.
 pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
@@ -72,4 +95,17 @@ pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
 pub fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let unit = values.clone().fold(f64::MIN_POSITIVE, |most, it| most.max(it.abs())).min(f64::MAX);
     unit * values.map(|it| (it / unit).powi(2)).sum::<f64>().abs().sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mean_of_equal_or_huge_values_is_exact() {
+        assert_eq!(mean(&[0.1; 37], Some(&[0.3; 37])), 0.1);
+        assert_eq!(mean(&[1.0, 4.0], Some(&[3.0, 1.0])), 1.75);
+        assert_eq!(mean(&[0.0, 1.5e308, 1.5e308, 0.0], None), 0.75e308);
+        assert_eq!(reach(&[1.0, -4.0, 2.5], -0.5), 3.5);
+    }
 }

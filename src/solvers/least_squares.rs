@@ -82,7 +82,7 @@ impl<'a> Gram<'a> {
             let mut point = origin.clone();
             self.terms.iter().zip(x).for_each(|(&term, value)| point[term] = value);
             let ending = if converged { Ending::Optimum } else { Ending::OutOfSteps };
-            Solution { point, ending, passes: 1 }
+            Solution { point, ending }
         };
         penalties.par_iter().map(solve).collect()
     }
@@ -135,7 +135,7 @@ pub fn ridge_by_rows(design: &Design<'_>, penalties: &[Penalty]) -> Option<Vec<S
             .filter(|it| *it.1 != 0.0)
             .for_each(|(it, gain)| *it /= gain);
         point[0] = -dot(&point, design.means());
-        Solution { point, ending: Ending::Optimum, passes: 1 }
+        Solution { point, ending: Ending::Optimum }
     };
     Some(penalties.par_iter().map(solve).collect())
 }

@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use crate::base::Prediction;
 use crate::learners::Outputs;
-use crate::learners::trees::scores::from_shares;
+use crate::learners::scores::from_shares;
 
 /// Sums so far, for each row.
 pub struct Average {

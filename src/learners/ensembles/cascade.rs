@@ -7,7 +7,7 @@ use super::handover::Handover;
 use super::panel::{self, Panel};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
-use crate::learners::trees::scores::from_shares;
+use crate::learners::scores::from_shares;
 use crate::learners::{
     BadSetting, Context, Cost, Examples, HeldOut, Learner, Limit, Loading, Member, Model, Outputs,
     Section, Size,

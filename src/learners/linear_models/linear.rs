@@ -8,14 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
-use crate::base::memory::zeros;
 use crate::base::{Archive, Result, Target, Task};
 use crate::learners::values::require_amount;
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,
 };
 use crate::ops::linear::{Design, Response};
-use crate::ops::vector::sum_pairs;
+use crate::ops::vector;
 use crate::solvers::least_squares::{Gram, ridge_by_rows};
 use crate::solvers::quasi_newton::{Penalty, Solution, minimise, standard_errors};
 
@@ -83,7 +82,10 @@ impl Penalised for Linear {
         let Target::Values(y) = &train.y else { unreachable!("the task has been checked") };
         let weights = train.weights.as_deref();
         let total = weights.map_or(y.len() as f64, |weights| weights.iter().sum());
-        let (response, mean, unit) = standardised(y, weights, total);
+        let mean = vector::mean(y, weights);
+        let unit = vector::reach(y, mean);
+        let scaled = y.par_iter().with_min_len(1 << 15).map(|it| (it - mean) / unit);
+        let response = Response::Values(scaled.collect());
         let design = Design::new(&train.x, weights, response, context.device.stop());
 
         let in_unit = |it: &&Self| Penalty { l1: (it.l1 * total / unit).min(f64::MAX), l2: it.l2 };
@@ -96,7 +98,7 @@ impl Penalised for Linear {
             direct.map_or_else(|| minimise(&context.device, &design, &penalties), Ok)?;
         let in_target_units =
             |values: Vec<f64>| values.iter().map(|it| it * unit).collect::<Vec<_>>();
-        let finish = |(Solution { point, ending, .. }, linear): (Solution, &&Self)| {
+        let finish = |(Solution { point, ending }, linear): (Solution, &&Self)| {
             let (penalty, mut coefficients) =
                 (linear.penalty(), in_target_units(design.in_features(&point)));
             coefficients[0] += mean;
@@ -109,31 +111,4 @@ impl Penalised for Linear {
         let models = solutions.into_iter().zip(group).map(finish).collect();
         design.stop().check().map(|()| models)
     }
-}
-
-/// The outcomes less their mean, over the largest size that leaves, with that mean and that size.
-fn standardised(y: &[f64], weights: Option<&[f64]>, total: f64) -> (Response, f64, f64) {
-    const PART: usize = 1 << 15;
-    let of_part = |(part, values): (usize, &[f64])| {
-        let offset = match weights {
-            Some(all) => {
-                sum_pairs(values, &all[part * PART..], |it, own| own / total * (it - y[0]))
-            }
-            None => sum_pairs(values, values, |it, _| total.recip() * (it - y[0])),
-        };
-        let (mut low, mut high) = (y[0], y[0]);
-        for &it in values {
-            (low, high) = (if it < low { it } else { low }, if it > high { it } else { high });
-        }
-        (offset, low, high)
-    };
-    let parts: Vec<_> = y.par_chunks(PART).enumerate().map(of_part).collect();
-    let mean = y[0] + parts.iter().map(|part| part.0).sum::<f64>();
-    let reaches = parts.iter().flat_map(|&(_, low, high)| [mean - low, high - mean]);
-    let unit = reaches.fold(f64::MIN_POSITIVE, f64::max);
-    let mut values = zeros(y.len());
-    values.par_chunks_mut(PART).zip(y.par_chunks(PART)).for_each(|(values, y)| {
-        values.iter_mut().zip(y).for_each(|(value, it)| *value = (it - mean) / unit);
-    });
-    (Response::Values(values), mean, unit)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::coefficients::user_origin;
 use super::{LinearModel, Penalised};
 use crate::base::{Archive, Features, Result, Target, Task};
-use crate::learners::trees::scores::present_classes;
+use crate::learners::scores::present_classes;
 use crate::learners::values::{first_idle, require};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Outputs, Sink, Size,

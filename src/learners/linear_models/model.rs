@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::base::{Archive, Features, Prediction, Result, View};
 use crate::data::Outcome;
 use crate::device::Device;
-use crate::learners::trees::scores::are_classes;
+use crate::learners::scores::are_classes;
 use crate::learners::{Loading, Model, Outputs, Section, log_scores};
 use crate::ops::linear::margins;
 use crate::solvers::quasi_newton::{Ending, Penalty};

@@ -11,7 +11,7 @@ use crate::base::random::stream;
 use crate::base::{Result, Target, lock};
 use crate::data::Units;
 use crate::learners::{Context, Examples, Fitted, Fold, Model, Outputs, Seconds, Sink};
-use crate::ops::vector::length;
+use crate::ops::vector::{length, mean};
 use crate::solvers::network::{Course, Job, Rows, Schedule, Trained};
 
 pub fn fit_each(design: &impl Design, jobs: &[(&Context, &Examples)]) -> Vec<Result<NetworkModel>> {
@@ -203,10 +203,8 @@ fn rows(examples: &Examples, held_out: Option<f64>, seed: u64) -> Result<Rows> {
 fn standard_units(values: &[f64], weights: Option<&[f64]>) -> Units {
     let total = weights.map_or(values.len() as f64, |weights| weights.iter().sum());
     let share = |row: usize| weights.map_or(1.0, |weights| weights[row]) / total;
-    let rows = || values.iter().enumerate();
-    // Measured from the first value, a constant target has no spread at all.
-    let origin =
-        values[0] + rows().map(|(row, value)| share(row) * (value - values[0])).sum::<f64>();
-    let unit = length(rows().map(|(row, value)| share(row).sqrt() * (value - origin)));
+    let origin = mean(values, weights);
+    let unit =
+        length(values.iter().enumerate().map(|(row, value)| share(row).sqrt() * (value - origin)));
     Units { origin, unit: unit.max(f64::MIN_POSITIVE) }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
-use crate::learners::trees::scores::from_shares;
+use crate::learners::scores::from_shares;
 use crate::learners::trees::tree::{diagram, load_trees};
 use crate::learners::values::{require, require_amount};
 use crate::learners::{

@@ -9,7 +9,7 @@ use crate::base::{
 };
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
-use crate::learners::trees::scores::from_shares;
+use crate::learners::scores::from_shares;
 use crate::learners::trees::tree::diagram::words_for;
 use crate::learners::values::require;
 use crate::learners::{

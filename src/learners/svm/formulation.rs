@@ -10,6 +10,7 @@ use crate::base::{Error, Result, Target, View, random};
 use crate::data::Outcome;
 use crate::learners::Examples;
 use crate::ops::kernel::{Function, Placement, Points};
+use crate::ops::vector;
 use crate::solvers::smo::Problem;
 
 /// Probabilities are calibrated on decision values from this many inner folds.
@@ -51,13 +52,10 @@ impl<'a> Training<'a> {
         let weights: Vec<f64> = order.iter().map(|&row| examples.weight(row)).collect();
         let (mut targets, mut target_units) = (Vec::new(), (0.0, 1.0));
         if let Target::Values(values) = &examples.y {
-            let mean_of = |term: &dyn Fn(f64) -> f64| {
-                values.iter().zip(&weights).map(|(&y, weight)| weight * term(y)).sum::<f64>()
-                    / weights.iter().sum::<f64>()
-            };
             // The intercept is free, so centring changes nothing but the digits that survive.
-            let mean = values[0] + mean_of(&|y| y - values[0]);
-            let spread = mean_of(&|y| (y - mean).powi(2)).sqrt();
+            let mean = vector::mean(values, Some(&weights));
+            let squares: Vec<f64> = values.iter().map(|y| (y - mean).powi(2)).collect();
+            let spread = vector::mean(&squares, Some(&weights)).sqrt();
             target_units =
                 (mean, if examples.scales_target() && spread > 0.0 { spread } else { 1.0 });
             targets = values.iter().map(|y| (y - mean) / target_units.1).collect();

@@ -4,8 +4,8 @@ use super::Svm;
 use super::model::{Ensemble, Learned, Machine};
 use crate::base::{Archive, Result};
 use crate::learners::Loading;
+use crate::learners::scores::are_classes;
 use crate::learners::stored_rows::{load_rows, save_rows};
-use crate::learners::trees::scores::are_classes;
 use crate::ops::kernel::Term;
 
 pub fn save(ensemble: &Ensemble, archive: &mut Archive) {

@@ -4,8 +4,6 @@ mod adaboost;
 pub(super) mod forest;
 mod gradient_boosting;
 pub(super) mod importances;
-pub(super) mod scores;
-pub(super) mod sharing;
 pub(super) mod tree;
 
 use std::any::Any;

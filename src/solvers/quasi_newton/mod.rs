@@ -68,8 +68,6 @@ pub struct Solution {
     pub point: Vec<f64>,
     /// Why it ended there.
     pub ending: Ending,
-    /// How many passes over the rows it took part in.
-    pub passes: usize,
 }
 
 /// The minimum under each penalty. Without one, a redundant term's coefficients are zero.

@@ -101,7 +101,7 @@ impl<'a> Search<'a> {
 
     pub fn solution(self) -> Solution {
         let ending = self.ending.expect("the search has ended");
-        Solution { point: self.trial, ending, passes: self.passes }
+        Solution { point: self.trial, ending }
     }
 
     /// Takes the evaluation of the last query.

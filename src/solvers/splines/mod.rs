@@ -17,7 +17,7 @@ pub use variables::Variable;
 use super::elimination::best_subset;
 use crate::base::{Result, Stop};
 use crate::ops::simd_level;
-use crate::ops::vector::{add_scaled, dot};
+use crate::ops::vector::{self, add_scaled, dot};
 
 /// The forward pass ends at a step that explains less than this share of the variance that is left,
 /// and less than [`SMALL_GAIN`] of all of it.
@@ -95,8 +95,8 @@ impl Splines {
     ) -> Result<Spline> {
         let total = weights.map_or(y.len() as f64, |all| all.iter().sum());
         let share = |row: usize| weights.map_or(1.0, |all| all[row]) / total;
-        let mean = y[0] + (0..y.len()).map(|row| share(row) * (y[row] - y[0])).sum::<f64>();
-        let unit = y.iter().fold(f64::MIN_POSITIVE, |reach, it| (it - mean).abs().max(reach));
+        let mean = vector::mean(y, weights);
+        let unit = vector::reach(y, mean);
         let roots: Vec<f64> = (0..y.len()).map(|row| share(row).sqrt()).collect();
         let y = y.iter().zip(&roots).map(|(it, root)| (it - mean) / unit * root).collect();
         let (terms, directions, coordinates, parents) = Default::default();

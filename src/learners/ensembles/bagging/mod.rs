@@ -16,9 +16,9 @@ pub use model::BaggingModel;
 
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
+use crate::learners::sharing::{self, SharedFit, by_stage};
 use crate::learners::trees::forest::Growth;
 use crate::learners::trees::importances::Importances;
-use crate::learners::trees::sharing::{self, SharedFit, by_stage};
 use crate::learners::trees::{Algorithm, Criterion, Prune, Tree, as_tree};
 use crate::learners::values::{require_share, require_size};
 use crate::learners::{

@@ -13,7 +13,7 @@ pub use settings::{Feedback, Xcs};
 use crate::base::{Archive, Error, Prediction, Result, Target, Task, View, random};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
-use crate::learners::trees::scores::{from_shares, present_classes};
+use crate::learners::scores::{from_shares, present_classes};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Learner, Loading, Model, Outputs, Section, Size,
 };

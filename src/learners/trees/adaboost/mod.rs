@@ -14,11 +14,11 @@ use rounds::{Lesson, Round, TOKEN_SAY, boost};
 pub use settings::{AdaBoost, Boosting, Emphasis};
 
 use super::importances::Importances;
-use super::scores::{are_classes, present_classes};
-use super::sharing::{self, SharedFit, by_stage};
 use super::{Tree, as_tree, require_learning_rate, require_size, tree};
 use crate::base::{Archive, Error, Prediction, Result, Target, Task, View};
 use crate::device::Device;
+use crate::learners::scores::{are_classes, present_classes};
+use crate::learners::sharing::{self, SharedFit, by_stage};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Loading, Member, Model, Outputs, Section,
     Sink, Size, log_scores,

@@ -14,9 +14,9 @@ pub use settings::{Forest, Importance, MaxFeatures};
 
 use super::importances::Importances;
 use super::require_size;
-use super::sharing::{self, SharedFit, by_stage, distinct};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
+use crate::learners::sharing::{self, SharedFit, by_stage, distinct};
 use crate::learners::{
     BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Limit, Loading, Model, Outputs,
     Section, Sink, Size,

@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use super::Link;
 use crate::base::Target;
 use crate::learners::Examples;
-use crate::learners::trees::scores::present_classes;
+use crate::learners::scores::present_classes;
 use crate::ops::simd_level;
 use crate::ops::simd_math::exp2;
+use crate::ops::vector;
 use crate::solvers::tree::Outcomes;
 use crate::solvers::tree::gradient::{GradientTrees, Pair, Steps};
 
@@ -48,9 +49,8 @@ impl Loss {
         let total_weight: f64 = samples.iter().map(|sample| sample.weight).sum();
         let (kind, present, start, mut targets): (_, _, Vec<f64>, Vec<f32>) = match &train.y {
             Target::Values(_) => {
-                let gaps =
-                    samples.iter().zip(&values).map(|(it, value)| it.weight * (value - values[0]));
-                let mean = values[0] + gaps.sum::<f64>() / total_weight;
+                let weights: Vec<f64> = samples.iter().map(|it| it.weight).collect();
+                let mean = vector::mean(&values, Some(&weights));
                 (
                     Kind::Squared,
                     Vec::new(),

@@ -12,11 +12,11 @@ use std::num::NonZeroU32;
 pub use settings::GradientBoosting;
 
 use super::importances::Importances;
-use super::scores::are_classes;
-use super::sharing::{self, SharedFit, by_stage};
 use super::{require, require_learning_rate, require_size};
 use crate::base::{Archive, Prediction, Result, Task, View};
 use crate::device::Device;
+use crate::learners::scores::are_classes;
+use crate::learners::sharing::{self, SharedFit, by_stage};
 use crate::learners::values::{first_idle, require_amount, require_share};
 use crate::learners::{
     BadSetting, Cell, Context, Cost, Examples, Fold, Learner, Loading, Model, Outputs, Section,

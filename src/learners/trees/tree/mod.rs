@@ -11,11 +11,11 @@ use rayon::prelude::*;
 pub use settings::{Algorithm, Criterion, Prune, Tree};
 
 use super::importances::Importances;
-use super::scores::from_shares;
-use super::sharing::{self, SharedFit};
 use crate::base::{Archive, Error, Prediction, Result, Stop, Task, View};
 use crate::data::{ColumnKind, Schema};
 use crate::device::Device;
+use crate::learners::scores::from_shares;
+use crate::learners::sharing::{self, SharedFit};
 use crate::learners::values::{require, require_amount};
 use crate::learners::{
     BadSetting, Context, Cost, Examples, Fold, Learner, Limit, Loading, Model, Outputs, Section,

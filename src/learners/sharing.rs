@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::importances::Importances;
+use super::trees::importances::Importances;
 use crate::base::{ErrorKind, Prediction, Result, View};
 use crate::device::Device;
 use crate::learners::{Context, Examples, Fitted, Fold, Learner, Outputs, Seconds, Sink};
