@@ -132,7 +132,7 @@ impl<'a> Scales<'a> {
     pub fn least_margin(&self) -> f64 {
         let (least, most) = self.metric.bounds();
         let unseen = 1.0 - (SIGNIFICANCE / 2.0).powf((self.unit_count as f64).recip());
-        if (most - least).is_finite() { unseen } else { 0.0 }
+        if (most - least).is_finite() { unseen * (most - least) } else { 0.0 }
     }
 
     /// Of rows with this `influence`. Fits that overlap, as folds do, get the same widening.

@@ -45,6 +45,18 @@ fn a_linear_kernel_shows_the_line_between_each_pair_of_classes() {
 }
 
 #[test]
+fn the_tables_of_many_wide_pairs_are_cut_short() {
+    let header: String = (0..1000).map(|column| format!("x{column},")).collect();
+    let line = |row: usize| {
+        let cells: String =
+            (0..1000).map(|it| format!("{},", (it + 1) * (row + 1) % 1009)).collect();
+        format!("{cells}c{}", row % 6)
+    };
+    let model = fit("svm", "kernel = 'linear'", &classes(&csv(&format!("{header}y"), 18, line)));
+    assert_eq!(fact(&model, "Left out for length", "pairs of classes"), 5.0);
+}
+
+#[test]
 fn other_kernels_show_no_coefficients() {
     assert_eq!(tables(&fit("svm", "", &read("x,y\n1,2\n2,4\n3,7\n", Regression))).len(), 1);
 }

@@ -8,6 +8,9 @@ use crate::learners::linear_models::coefficients::{plain_section, terms};
 use crate::learners::{Cell, Loading, Section};
 use crate::ops::kernel::Placement;
 
+/// Pairs grow with the square of the classes, so their tables stop at about this many lines.
+const MOST_COEFFICIENTS: usize = 10_000;
+
 pub fn sections(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
     let (svm, learned) = &ensemble.members[0];
     let gamma = (svm.kernel != Kernel::Linear).then_some(("gamma", learned.gamma.into()));
@@ -49,7 +52,12 @@ fn coefficients(ensemble: &Ensemble, under: &Loading) -> Vec<Section> {
         let [high, low] = [high, low].map(|class| &names[class as usize]);
         section(format!("Decision value of {high} against {low}"), machine, (0.0, sign))
     };
-    pairs(learned.labels.len()).zip(&learned.machines).map(of_pair).collect()
+    let (all, shown) =
+        (learned.machines.len(), (MOST_COEFFICIENTS / ensemble.points.width()).max(1));
+    let tables = pairs(learned.labels.len()).zip(&learned.machines).take(shown).map(of_pair);
+    let rest =
+        || Section::facts("Left out for length", [("pairs of classes", (all - shown).into())]);
+    tables.chain((all > shown).then(rest)).collect()
 }
 
 /// A linear machine's intercept, and then its coefficient of each feature.

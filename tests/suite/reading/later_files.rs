@@ -87,6 +87,7 @@ fn an_empty_row_before_the_last_value_is_a_row_to_predict() {
     assert_eq!(reread(&two, "a.csv", "u,v\n1,1\n,\n\n9,9\n,\n").unwrap(), expected);
     assert_eq!(reread(&two, "a.xlsx", xlsx(&[("s", "\nu|v\n1|1\n\n9|9")])).unwrap(), expected);
     assert_eq!(reread(&two, "a.csv", ",\n9,9\n").unwrap(), expected[1..]);
+    assert_eq!(reread(&two, "a.csv", "u,v\n,\n").unwrap(), ["?|?"]);
     assert_eq!(reread(&one, "a.csv", "u\n1\n\n9\n\n").unwrap(), ["1", "?", "9"]);
 
     let (start, gap) = (lines("u,v", 20, |_| "1,1".into()), ",\n".repeat(100_000));

@@ -172,7 +172,7 @@ impl Dialect {
         let width = self.quotes_text.len();
         let is_for_predicting = block.plan.is_for_predicting;
         let filled = filled_end(self.separator, cells.text.as_bytes());
-        let table_end = if piece.is_last { filled } else { usize::MAX };
+        let table_end = if piece.is_last && filled > 0 { filled } else { usize::MAX };
         let may_have_totals = piece.is_last && !is_for_predicting;
         let totals = may_have_totals.then(|| self.find_totals(&cells, filled)).flatten();
         while !cells.has_ended() {
