@@ -19,7 +19,7 @@ pub use features::{FeatureSource, Features};
 pub use outcome::{Prediction, Target, Task};
 pub(crate) use replace::{hold_file, replace_bytes, replace_file};
 pub use small::counted;
-pub(crate) use small::{lock, picked, ranges, six_digits, unknown};
+pub(crate) use small::{lock, on_pool, picked, ranges, six_digits, unknown};
 pub use stop::Stop;
 pub use table::{Cells, Row, SparseRows, Table};
 pub use view::{Encoding, Indicators, View};

@@ -7,6 +7,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Does `work` on one of the pool's threads. Any other thread would sleep through each parallel
+/// step in it, and have to be woken after.
+pub(crate) fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
+}
+
 /// The items of `all` at these `indices`.
 pub(crate) fn picked<T: Copy, C: FromIterator<T>>(all: &[T], indices: &[u32]) -> C {
     indices.iter().map(|&index| all[index as usize]).collect()

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::fit::{Answer, Facts, Failure, Fit};
 use super::scoring::answer_bytes;
 use crate::base::split::Folds;
-use crate::base::{Error, Prediction, Result, Table, Target, View, lock, picked};
+use crate::base::{Error, Prediction, Result, Table, Target, View, lock, on_pool, picked};
 use crate::data::Dataset;
 use crate::device::Device;
 use crate::learners::{Blueprint, Context, Examples, Fitted, Fold, Outputs, Size};
@@ -241,7 +241,7 @@ impl Sweep<'_> {
         };
         stop.renew();
         // A defect in one learner must not cost the user the other models' hours.
-        let sweep = || Recipe::sweep_all(&recipes, &folds, fitter.outputs, &sink);
+        let sweep = || on_pool(|| Recipe::sweep_all(&recipes, &folds, fitter.outputs, &sink));
         let has_time_run_out =
             catch_unwind(AssertUnwindSafe(sweep)).is_ok() && fitter.limit.is_some();
         undelivered.into_inner().map_or(Ok(()), Err)?;

@@ -7,7 +7,7 @@ use ndarray::{Array2, s};
 use super::keys::Fault;
 use super::prepared::PreparedModel;
 use super::{Need, Recipe, check_classes};
-use crate::base::{Error, Prediction, Result, Table, Target, Task, View, unknown};
+use crate::base::{Error, Prediction, Result, Table, Target, Task, View, on_pool, unknown};
 use crate::data::{Batch, Dataset, Outcome, Schema};
 use crate::device::Device;
 use crate::learners::{Blueprint, Context, Examples, Model, Outputs, Precedent, Section, Size};
@@ -41,7 +41,7 @@ impl TrainedModel {
             &Context { device: context.device.within(memory - data.bytes()), ..context.clone() };
         let train = Examples::of(&data.schema, &data.rows, rows);
         Ok(Self {
-            model: recipe.fit_all(&[(context, &train)]).remove(0)?,
+            model: on_pool(|| recipe.fit_all(&[(context, &train)])).remove(0)?,
             recipe: recipe.clone(),
             schema: data.schema.clone(),
             rows: train.numbers.last().map_or(0, |&last| last as usize + 1),
