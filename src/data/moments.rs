@@ -91,7 +91,7 @@ pub fn column_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> V
     const PART_CELLS: usize = 1 << 15;
     let columns = table.columns();
     let row_cells = (table.stored_cells() / table.rows().max(1)).max(1);
-    // Merging a part costs as much as a few dozen cells in each column.
+    // A part must have enough cells in each column to repay the cost of merging it.
     let least = (PART_CELLS.max(columns * if table.is_sparse() { 13 } else { 150 })) / row_cells;
     let part_rows = rows.len().div_ceil(MOST_PARTS).max(least).max(1);
     let of_part = |(part, rows): (usize, &[u32])| {

@@ -8,6 +8,7 @@ use super::scoring::Layout;
 use super::statistics::{SIGNIFICANCE, Uncertainty};
 use crate::base::{Prediction, Target};
 use crate::metrics::Metric;
+use crate::ops::vector::difference;
 
 /// The bias correction resamples this many blocks of rows.
 const BLOCKS: usize = 128;
@@ -40,12 +41,11 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub fn less(&self, other: &Self) -> Self {
-        Self { folds: gaps(&self.folds, &other.folds), units: gaps(&self.units, &other.units) }
+        Self {
+            folds: difference(&self.folds, &other.folds),
+            units: difference(&self.units, &other.units),
+        }
     }
-}
-
-fn gaps(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
 
 impl<'a> Scales<'a> {
@@ -90,7 +90,7 @@ impl<'a> Scales<'a> {
 
     /// The gap that luck seldom passes between two scores with these [`Scales::blocks`].
     pub fn noise(&self, a: &[f64], b: &[f64]) -> f64 {
-        self.test.map_or(f64::INFINITY, |_| self.widened(&gaps(a, b)).margin())
+        self.test.map_or(f64::INFINITY, |_| self.widened(&difference(a, b)).margin())
     }
 
     /// What the test compares.

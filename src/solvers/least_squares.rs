@@ -3,7 +3,7 @@
 //! Cells are f32, so squaring the condition number in f64 loses nothing that the data had. One Gram
 //! matrix serves every penalty.
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
@@ -26,9 +26,8 @@ impl<'a> Gram<'a> {
     pub fn new(design: &'a Design<'a>) -> Option<Self> {
         let terms = design.live_terms();
         (terms.len() <= design.rows().min(MOST_FACTORED)).then(|| {
-            if let Some(all) = design.products() {
-                let matrix = all.select(Axis(0), &terms).select(Axis(1), &terms);
-                return Self { design, matrix: matrix.as_standard_layout().into_owned(), terms };
+            if let Some(matrix) = design.products_among(&terms) {
+                return Self { design, matrix, terms };
             }
             let rows: Vec<u32> = (0..design.rows() as u32).collect();
             let roots: Vec<f64> = (0..design.rows()).map(|row| design.weight(row).sqrt()).collect();

@@ -146,6 +146,12 @@ impl<'a> Design<'a> {
         self.products.as_ref()
     }
 
+    /// Those [`products`](Self::products) that are between `terms`, in their order.
+    pub fn products_among(&self, terms: &[usize]) -> Option<Array2<f64>> {
+        let (all, size) = (self.products()?, terms.len());
+        Some(Array2::from_shape_fn((size, size), |(i, j)| all[[terms[i], terms[j]]]))
+    }
+
     /// How many terms of a row are stored on average, if rows are kept as lists.
     pub fn listed_terms(&self) -> Option<f64> {
         self.sparse.as_ref().map(|sparse| sparse.entries() as f64 / self.rows() as f64)

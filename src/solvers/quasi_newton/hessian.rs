@@ -1,6 +1,6 @@
 //! The loss's second derivatives, from all rows or from a sample.
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array1, Array2, s};
 use rayon::prelude::*;
 
 use crate::ops::linear::{Design, MOST_FACTORED, Query, Response, Scaled};
@@ -175,5 +175,5 @@ fn from_products(
     let (all, shares) = (design.products()?, Array1::from([point, &[-1.0]].concat()));
     let loss = shares.dot(&all.dot(&shares)) / 2.0;
     let size = (&all.diag() * &shares).dot(&shares);
-    (loss > 1e-6 * size).then(|| (loss, all.select(Axis(0), terms).select(Axis(1), terms)))
+    (loss > 1e-6 * size).then_some(loss).zip(design.products_among(terms))
 }

@@ -208,7 +208,7 @@ pub fn weight_gradient(
     if layer.is_dense() {
         dense.write(&mut gradient[..weights], pieces(rows * layer.terms()));
         return add_rows(dy, layer.outputs, &mut gradient[weights..]);
-    } else if !dy.is_empty() && thinned::suits(layer, dy) {
+    } else if matches!(above, Above::Stored(_)) && thinned::suits(layer, dy) {
         return thinned::weight_gradient(layer, x, dy, gradient, scratch);
     }
     let windows = Windows::of_input(layer);

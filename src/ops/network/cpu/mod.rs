@@ -1,5 +1,5 @@
-//! One network on the CPU. Small ops stay on one core and large ones are
-//! spread, but the order of every sum is the same at any thread count.
+//! One network on the CPU. Small ops stay on one core and large ones are spread, but the order of
+//! every sum is the same at any thread count.
 
 mod affine;
 mod elementwise;
