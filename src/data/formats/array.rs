@@ -67,7 +67,7 @@ impl Element {
 
     fn numbers(self, bytes: &[u8]) -> Option<Vec<f64>> {
         matches!(self.kind, Kind::Signed | Kind::Unsigned | Kind::Float).then(|| match self.size {
-            8 => bytes.chunks_exact(8).map(|cell| self.number(cell)).collect(),
+            8 => bytes.as_chunks::<8>().0.iter().map(|cell| self.number(cell)).collect(),
             size => bytes.chunks_exact(size).map(|cell| self.number(cell)).collect(),
         })
     }
@@ -82,10 +82,10 @@ impl Element {
             (Kind::Unsigned | Kind::Bool, 1) => {
                 block.narrow_matrix(bytes.iter().map(|&cell| cell.into()))
             }
-            (_, 1) => block.matrix(bytes.chunks_exact(1).map(|cell| self.number(cell))),
-            (_, 2) => block.matrix(bytes.chunks_exact(2).map(|cell| self.number(cell))),
-            (_, 4) => block.matrix(bytes.chunks_exact(4).map(|cell| self.number(cell))),
-            _ => block.matrix(bytes.chunks_exact(8).map(|cell| self.number(cell))),
+            (_, 1) => block.matrix(bytes.as_chunks::<1>().0.iter().map(|cell| self.number(cell))),
+            (_, 2) => block.matrix(bytes.as_chunks::<2>().0.iter().map(|cell| self.number(cell))),
+            (_, 4) => block.matrix(bytes.as_chunks::<4>().0.iter().map(|cell| self.number(cell))),
+            _ => block.matrix(bytes.as_chunks::<8>().0.iter().map(|cell| self.number(cell))),
         }
     }
 

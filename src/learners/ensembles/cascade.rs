@@ -96,7 +96,7 @@ impl Learner for Cascade {
                 None => train.clone(),
             };
             // Nothing learns from the last stage.
-            let folds = Some(&folds).filter(|_| place + 1 < self.members.len());
+            let folds = (place + 1 < self.members.len()).then_some(&folds);
             let (model, said) = panel::fit_member(place, member, context, &lesson, folds)?;
             models.push(model);
             held_out.extend(said.map(|said| narrowed(said, held_out.last(), keep)));

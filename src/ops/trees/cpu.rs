@@ -195,7 +195,7 @@ fn sweep<S: Simd>(simd: S, tree: &FlatTree, lines: &[[u8; TILE]]) -> [u8; TILE] 
         }
     }
     let mut reached = [0; TILE];
-    places.iter().zip(reached.chunks_exact_mut(64)).for_each(|(at, out)| at.store_slice(out));
+    places.iter().zip(reached.as_chunks_mut::<64>().0).for_each(|(at, out)| at.store_slice(out));
     reached
 }
 

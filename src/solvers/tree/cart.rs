@@ -40,7 +40,7 @@ impl Cart<'_> {
         const SUBTREES: usize = 24;
         const LEAST_SHARED_ROWS: usize = 512;
         let put_off_below =
-            Some(samples.len() / SUBTREES).filter(|_| samples.len() >= LEAST_SHARED_ROWS);
+            (samples.len() >= LEAST_SHARED_ROWS).then_some(samples.len() / SUBTREES);
         let live = (0..rows.bins.len() as u32).collect();
         let mut top = Growth::new(self, rows, outcomes, stop, put_off_below.unwrap_or(0));
         grow(&mut top, Open { samples: &mut samples, live, slopes: Vec::new() }, self.max_depth);

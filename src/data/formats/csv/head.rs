@@ -96,7 +96,7 @@ pub(super) fn find_separator(start: &Cells, prefers_tabs: bool, expected: &Expec
         )
     };
     // Commas also occur inside numbers and text, so they lose ties.
-    let candidates = [b',', b'|', b';', b'\t'].map(Separator);
+    let candidates = b",|;\t".map(Separator);
     let best = candidates
         .into_iter()
         .map(|separator| (trial(separator), separator))

@@ -47,7 +47,7 @@ impl Kinds {
             // After a run of blanks, only the careful path knows whether the row goes on.
             separators &= (digits | minuses) >> 1;
         }
-        let row_end = line_ends & line_ends.wrapping_neg();
+        let row_end = line_ends.isolate_lowest_one();
         let marks = bytes.simd_eq(decimal).to_bitmask();
         Self { digits, marks, minuses, separators: separators & row_end.wrapping_sub(1), row_end }
     }

@@ -143,7 +143,9 @@ impl Lanes {
                 low.simd_lt(high).to_bitmask() & u64::MAX >> (first + 64).saturating_sub(slots);
             // Eight at a time, so that the loop's length is seldom a surprise.
             let end = count + varies.count_ones() as usize;
-            for eight in found[count..].chunks_exact_mut(8).take((end - count).div_ceil(8)) {
+            for eight in
+                found[count..].as_chunks_mut::<8>().0.iter_mut().take((end - count).div_ceil(8))
+            {
                 for slot in eight {
                     *slot = first as u32 + varies.trailing_zeros();
                     varies &= varies.wrapping_sub(1);
