@@ -123,16 +123,11 @@ impl<'a> Commands<'a> {
         if self.operations + cost.operations > Cost::MOST_OPERATIONS
             || self.queued.len() == MOST_QUEUED
         {
-            self.submit(self.encode_queued());
+            self.flush()?;
         }
         let (Bound { kernel, buffers }, parameters) = (bound.clone(), parameters.to_vec());
         let queued = Queued { kernel, buffers, parameters, workgroups, cost };
         lock(&self.gpu.counters).dispatches += 1;
-        if lock(&self.gpu.profile).is_some()
-            && self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)
-        {
-            return self.run_timed(&queued);
-        }
         self.queued.push(queued);
         self.operations += cost.operations;
         self.gpu.check()
@@ -143,7 +138,8 @@ impl<'a> Commands<'a> {
         if len == 0 {
             return Ok(Vec::new());
         }
-        let values = self.fetch(self.encode_queued(), &buffer.raw, len)?;
+        let encoder = self.encode_queued()?;
+        let values = self.fetch(encoder, &buffer.raw, len)?;
         let mut counters = lock(&self.gpu.counters);
         counters.readbacks += 1;
         counters.bytes_read += size_of_val(values.as_slice()) as u64;
@@ -152,18 +148,29 @@ impl<'a> Commands<'a> {
 
     /// Waits for everything queued, so that the buffers which only it holds are freed.
     pub fn wait(&mut self) -> Result<()> {
-        let submission_index = self.submit(self.encode_queued());
+        let submission_index = self.flush()?;
         let wait = wgpu::PollType::Wait { submission_index, timeout: None };
         self.gpu.device.poll(wait).map_err(|error| self.gpu.fail(error))?;
         self.gpu.check()
     }
 
-    fn encode_queued(&self) -> wgpu::CommandEncoder {
+    fn flush(&mut self) -> Result<Option<wgpu::SubmissionIndex>> {
+        let encoder = self.encode_queued()?;
+        Ok(self.submit(encoder))
+    }
+
+    fn encode_queued(&mut self) -> Result<wgpu::CommandEncoder> {
+        if !self.queued.is_empty()
+            && lock(&self.gpu.profile).is_some()
+            && self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY)
+        {
+            self.run_timed()?;
+        }
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());
         self.queued.iter().for_each(|queued| queued.record(&mut pass));
         drop(pass);
-        encoder
+        Ok(encoder)
     }
 
     fn submit(&mut self, encoder: wgpu::CommandEncoder) -> Option<wgpu::SubmissionIndex> {
@@ -196,40 +203,42 @@ impl<'a> Commands<'a> {
         Ok(bytemuck::pod_collect_to_vec(&bytes))
     }
 
-    fn run_timed(&mut self, queued: &Queued) -> Result<()> {
-        let gpu = self.gpu;
-        let clock =
-            wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+    /// Runs what is queued with each launch in a pass of its own, which the GPU's clock can time.
+    fn run_timed(&mut self) -> Result<()> {
+        let (gpu, queued) = (self.gpu, std::mem::take(&mut self.queued));
+        let count = 2 * queued.len() as u32;
+        let clock = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
         let query_set = &gpu.device.create_query_set(&clock);
-        let mut encoder = self.encode_queued();
-        let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: Some(0),
-            end_of_pass_write_index: Some(1),
-        });
-        queued.record(
-            &mut encoder
-                .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }),
-        );
-        let resolved = gpu
-            .allocate(2 * size_of::<u64>(), BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        encoder.resolve_query_set(query_set, 0..2, &resolved, 0);
-        let ticks: Vec<u64> = self.fetch(encoder, &resolved, 2)?;
+        let mut encoder = gpu.device.create_command_encoder(&Default::default());
+        for (queued, start) in queued.iter().zip((0..).step_by(2)) {
+            let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: Some(start),
+                end_of_pass_write_index: Some(start + 1),
+            });
+            let pass = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+            queued.record(&mut encoder.begin_compute_pass(&pass));
+        }
+        let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+        let resolved = gpu.allocate(count as usize * size_of::<u64>(), usage);
+        encoder.resolve_query_set(query_set, 0..count, &resolved, 0);
+        let ticks: Vec<[u64; 2]> = self.fetch(encoder, &resolved, queued.len())?;
 
         let mut profile = lock(&gpu.profile);
         let Some(times) = &mut *profile else { return Ok(()) };
-        let name = &*queued.kernel.name;
-        let index = times.iter().position(|time| time.name == name).unwrap_or_else(|| {
-            times.push(KernelTime { name: name.into(), ..KernelTime::default() });
-            times.len() - 1
-        });
-        let time = &mut times[index];
-        time.launches += 1;
-        time.seconds += ticks[1].saturating_sub(ticks[0]) as f64
-            * f64::from(gpu.queue.get_timestamp_period())
-            * 1e-9;
-        time.operations += queued.cost.operations;
-        time.bytes += queued.cost.bytes;
+        let tick_seconds = f64::from(gpu.queue.get_timestamp_period()) * 1e-9;
+        for (queued, [start, end]) in queued.iter().zip(ticks) {
+            let name = &*queued.kernel.name;
+            let index = times.iter().position(|time| time.name == name).unwrap_or_else(|| {
+                times.push(KernelTime { name: name.into(), ..KernelTime::default() });
+                times.len() - 1
+            });
+            let time = &mut times[index];
+            time.launches += 1;
+            time.seconds += end.saturating_sub(start) as f64 * tick_seconds;
+            time.operations += queued.cost.operations;
+            time.bytes += queued.cost.bytes;
+        }
         Ok(())
     }
 }
