@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::infer::are_dressed_numbers;
 use super::levels::Levels;
 use super::scan::{Declared, Layout, Parse, Rows, Words};
@@ -165,7 +167,7 @@ fn number_fault(rows: &Rows, field: usize, inputs: usize) -> Option<LeftOut> {
             && values.windows(2).all(|pair| pair[0] + 1.0 == pair[1])
     } else {
         let mut sorted = values.to_vec();
-        sorted.sort_unstable_by(f64::total_cmp);
+        sorted.par_sort_unstable_by(f64::total_cmp);
         sorted.windows(2).all(|pair| pair[0] < pair[1])
     };
     (is_identifier && values.iter().all(|value| value.fract() == 0.0))

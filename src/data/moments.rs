@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::Units;
 use crate::base::Table;
 use crate::ops::simd_level;
+use crate::ops::vector::set_if;
 
 /// The cells of one column that are present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -191,11 +192,11 @@ impl DenseSums {
         let (min, max) = (&mut self.min[..n], &mut self.max[..n]);
         for c in 0..n {
             let cell = cells[c];
-            first[c] = if first[c].is_nan() { cell } else { first[c] };
+            set_if(first[c].is_nan(), &mut first[c], cell);
             let is_third = (min[c] < max[c]) & !cell.is_nan() & (cell != min[c]) & (cell != max[c]);
             has_middle[c] |= u32::from(is_third);
-            min[c] = if cell < min[c] { cell } else { min[c] };
-            max[c] = if cell > max[c] { cell } else { max[c] };
+            set_if(cell < min[c], &mut min[c], cell);
+            set_if(cell > max[c], &mut max[c], cell);
         }
         let (weight, sum) = (&mut self.weight[..n], &mut self.sum[..n]);
         let squares = &mut self.squares[..n];

@@ -1,5 +1,16 @@
 //! Arithmetic on slices, written so that it vectorises to whatever SIMD its caller has.
 
+use std::ops::Add;
+
+/// Replaces a float if `condition` holds.
+///
+/// A plain `if` would vectorise to a masked store, which AMD's AVX2 does slowly. The compiler must
+/// keep the added zero, because that changes a negative zero, and so it stores the whole vector.
+#[inline(always)]
+pub fn set_if<T: Copy + Default + Add<Output = T>>(condition: bool, place: &mut T, value: T) {
+    *place = (if condition { value } else { *place }) + T::default();
+}
+
 /// The dot product. The order of its sum is the same on every processor.
 #[inline(always)]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -32,7 +43,7 @@ fn total(sums: &[f64; 16]) -> f64 {
 
 /// A sum in 16 interleaved parts, which the compiler can vectorise.
 #[inline(always)]
-pub fn lane_sum<T: Copy, U: Copy + Default + std::ops::Add<Output = U>>(
+pub fn lane_sum<T: Copy, U: Copy + Default + Add<Output = U>>(
     values: &[T],
     term: impl Fn(T) -> U,
 ) -> U {

@@ -10,6 +10,7 @@ use crate::base::{Error, Result};
 use crate::data::limits;
 use crate::data::spelling::{is_missing_number, parse_date, quoted, spell_number};
 use crate::ops::simd_level;
+use crate::ops::vector::set_if;
 
 /// The range of a column's numbers, before they became f32.
 #[derive(Clone, Copy, Debug)]
@@ -67,9 +68,9 @@ impl Extents {
             let value = row[c];
             cells[c] = value as f32;
             let lost = (value - f64::from(value as f32)).abs();
-            min[c] = if value < min[c] { value } else { min[c] };
-            max[c] = if value > max[c] { value } else { max[c] };
-            loss[c] = if lost > loss[c] { lost } else { loss[c] };
+            set_if(value < min[c], &mut min[c], value);
+            set_if(value > max[c], &mut max[c], value);
+            set_if(lost > loss[c], &mut loss[c], lost);
             too_large |= value.abs() > limits::MAGNITUDE;
         }
         !too_large

@@ -11,6 +11,7 @@ use crate::ops::distance::panel::PANEL;
 use crate::ops::kernel::cpu::{Block, Subtraction};
 use crate::ops::kernel::{Function, Points, Values};
 use crate::ops::simd_level;
+use crate::ops::vector::set_if;
 
 pub struct CpuRounds<'a> {
     points: &'a Points,
@@ -203,17 +204,17 @@ impl Standing {
         let mut leaders = Leaders::default();
         for way in (0..WAYS).filter(|way| self.ways >> way & 1 == 1) {
             let sign = if way % 2 == 0 { 1.0 } else { -1.0 };
-            let (mut best, mut laps) = (vec![f64::NEG_INFINITY; *buckets], vec![0u64; *buckets]);
+            let (mut best, mut laps) = (vec![f64::NEG_INFINITY; *buckets], vec![0.0; *buckets]);
             dispatch!(simd_level(), _ => {
                 for (lap, (residuals, freedoms)) in self.residuals.chunks(*buckets).zip(self.freedoms.chunks(*buckets)).enumerate() {
                     for (((best, best_lap), residual), freedom) in best.iter_mut().zip(&mut laps).zip(residuals).zip(freedoms) {
                         let leads = (freedom & (1 << way) != 0) & (sign * residual > *best);
-                        *best = if leads { sign * residual } else { *best };
-                        *best_lap = if leads { lap as u64 } else { *best_lap };
+                        set_if(leads, best, sign * residual);
+                        set_if(leads, best_lap, lap as f64);
                     }
                 }
             });
-            let leader = |(bucket, (best, lap)): (usize, (f64, u64))| {
+            let leader = |(bucket, (best, lap)): (usize, (f64, f64))| {
                 let place = (places.start + lap as usize * buckets + bucket) as u32;
                 (best > f64::NEG_INFINITY).then_some(Leader { residual: sign * best, place })
             };
