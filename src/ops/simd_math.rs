@@ -1,6 +1,6 @@
 //! Elementary functions on SIMD vectors.
 
-use std::f32::consts::{LN_2, LOG2_E};
+use std::f32::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
@@ -10,11 +10,21 @@ const MANTISSA_BITS: u32 = 23;
 /// subnormal or infinite.
 #[inline(always)]
 pub fn exp2<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let x = x.max(-126.0).min(127.0);
-    let whole = x.round_ties_even();
-    let taylor = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let two_to_whole: S::f32s = ((whole.to_int::<S::i32s>() + 127) << MANTISSA_BITS).bitcast();
-    horner(simd, (x - whole) * LN_2, taylor) * two_to_whole
+    exp2_in_range(simd, x.max(-126.0).min(127.0))
+}
+
+/// [`exp2`] of an `x` from -126 to 127.
+#[inline(always)]
+pub fn exp2_in_range<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // Adding this rounds to a whole number, and leaves it in the lowest bits.
+    const ROUNDER: f32 = (3 << (MANTISSA_BITS - 1)) as f32;
+    // Of least relative error from -1/2 to 1/2, among those that are exact at zero.
+    #[expect(clippy::approx_constant, reason = "a fitted coefficient")]
+    const POLYNOMIAL: [f32; 6] =
+        [0.001_326_473, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0];
+    let rounded = x + ROUNDER;
+    let fraction: S::i32s = horner(simd, x - (rounded - ROUNDER), POLYNOMIAL).bitcast();
+    (fraction + (rounded.bitcast::<S::i32s>() << MANTISSA_BITS)).bitcast()
 }
 
 /// The base-2 logarithm of a positive `x`. Zero gives about -127.

@@ -56,9 +56,10 @@ impl Cache {
     ) -> Vec<Pass> {
         let (mut passes, mut pass, mut pinned) = (Vec::new(), Pass::default(), 0);
         self.pass += 1;
+        let can_fill = self.slots < self.slot_of.len();
         for (list, terms) in lists.enumerate() {
             for group in terms.chunks(GROUP) {
-                let is_full = self.slots < self.slot_of.len() && pinned + group.len() > self.slots;
+                let is_full = can_fill && pinned + group.len() > self.slots;
                 let is_long = pass
                     .lists
                     .last()
@@ -71,7 +72,8 @@ impl Cache {
                 for term in group {
                     let slot = self.slot_for(term.point, &mut pass.missing);
                     pinned += usize::from(
-                        std::mem::replace(&mut self.held[slot].1, self.pass) != self.pass,
+                        can_fill
+                            && std::mem::replace(&mut self.held[slot].1, self.pass) != self.pass,
                     );
                     pass.entries.push((slot as u32, term.coefficient as f32));
                 }
@@ -85,6 +87,7 @@ impl Cache {
         passes
     }
 
+    #[inline(always)]
     fn slot_for(&mut self, source: u32, missing: &mut Vec<(u32, u32)>) -> usize {
         if self.slot_of[source as usize] == ABSENT {
             let slot = if self.held.len() < self.slots {

@@ -47,9 +47,9 @@ impl Block {
                 let (lines, entries) = (&self.lines[..], &pass.entries[entries]);
                 // Naming the variant in an arm compiles a loop for it.
                 dispatch!(simd_level(), simd => match values.remaining(*function) {
-                    Function::Identity => subtract(simd, Function::Identity, lines, entries, from),
-                    Function::Gaussian { gamma } => subtract(simd, Function::Gaussian { gamma }, lines, entries, from),
-                    other => subtract(simd, other, lines, entries, from),
+                    Function::Identity => subtract::<_, GROUP>(simd, Function::Identity, lines, entries, from),
+                    Function::Gaussian { gamma } => subtract::<_, 2>(simd, Function::Gaussian { gamma }, lines, entries, from),
+                    other => subtract::<_, 2>(simd, other, lines, entries, from),
                 });
             }
         }
@@ -57,32 +57,45 @@ impl Block {
 }
 
 /// Each group of lines is summed in f32, and the groups in f64.
+///
+/// It reads `AT_ONCE` lines side by side: many where memory is the limit, and few where a function's
+/// constants need the registers.
 #[inline(always)]
-fn subtract<S: Simd>(
+fn subtract<S: Simd, const AT_ONCE: usize>(
     simd: S,
     function: Function,
     lines: &[f32],
     entries: &[(u32, f32)],
     from: &mut [f64],
 ) {
-    const SPAN: usize = 32;
+    const SPAN: usize = 16;
     let (lanes, stride) = (S::f32s::LEN, from.len());
-    for (number, group) in entries.chunks(GROUP).enumerate() {
-        // Lines are too short and scattered for the hardware to fetch ahead by itself.
-        let next = entries.chunks(GROUP).nth(number + 1).unwrap_or_default();
-        for (span, from) in from.as_chunks_mut::<SPAN>().0.iter_mut().enumerate() {
-            for &(slot, _) in next {
-                prefetch(&lines[slot as usize * stride + span * SPAN..][..SPAN]);
-            }
-            let mut sums = [0.0; SPAN];
-            for &(slot, coefficient) in group {
-                let line = &lines[slot as usize * stride + span * SPAN..][..SPAN];
-                for (sums, values) in sums.chunks_exact_mut(lanes).zip(line.chunks_exact(lanes)) {
-                    let values = function.apply(simd, S::f32s::from_slice(simd, values));
-                    values.mul_add(coefficient, S::f32s::from_slice(simd, sums)).store_slice(sums);
+    let lines_from = |first: usize| -> [(&[[f32; SPAN]], f32); AT_ONCE] {
+        std::array::from_fn(|own| {
+            let (slot, coefficient) = *entries.get(first + own).unwrap_or(&(entries[0].0, 0.0));
+            (lines[slot as usize * stride..][..stride].as_chunks().0, coefficient)
+        })
+    };
+    let mut sums = vec![[0.0; SPAN]; stride / SPAN];
+    for group in (0..entries.len()).step_by(GROUP) {
+        for first in (group..entries.len().min(group + GROUP)).step_by(AT_ONCE) {
+            let (own, next) = (lines_from(first), lines_from(first + AT_ONCE));
+            for (span, sums) in sums.iter_mut().enumerate() {
+                // Lines are too short and scattered for the hardware to fetch ahead by itself.
+                next.iter().for_each(|(line, _)| prefetch(&line[span]));
+                for start in (0..SPAN).step_by(lanes) {
+                    let load =
+                        |values: &[f32]| S::f32s::from_slice(simd, &values[start..][..lanes]);
+                    let mut sum = load(sums);
+                    for (line, coefficient) in own {
+                        sum = function.apply(simd, load(&line[span])).mul_add(coefficient, sum);
+                    }
+                    sum.store_slice(&mut sums[start..][..lanes]);
                 }
             }
-            from.iter_mut().zip(sums).for_each(|(from, sum)| *from -= f64::from(sum));
+        }
+        for (from, sum) in from.iter_mut().zip(sums.as_flattened_mut()) {
+            *from -= f64::from(std::mem::take(sum));
         }
     }
 }

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 
 use super::Points;
-use crate::ops::simd_math::{exp2, tanh};
+use crate::ops::simd_math::{exp2_in_range, tanh};
 
 /// A kernel as a function of a product or of a squared distance.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +41,9 @@ impl Function {
     pub(super) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {
         match self {
             Self::Identity => x,
-            Self::Gaussian { gamma } => exp2(simd, (x * (-gamma * LOG2_E)).max(LEAST_EXPONENT)),
+            Self::Gaussian { gamma } => {
+                exp2_in_range(simd, (x * (-gamma * LOG2_E)).max(LEAST_EXPONENT))
+            }
             Self::Polynomial { gamma, offset, degree } => {
                 let (base, mut power) = (x.mul_add(gamma, offset), S::f32s::splat(simd, 1.0));
                 for _ in 0..degree {

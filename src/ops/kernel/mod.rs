@@ -4,6 +4,7 @@
 //! `sum(coefficient * K(source, target))` over a list of source points. Each source's values against
 //! a block are computed once and cached, and every list that names the source shares them.
 
+mod among;
 mod cache;
 pub mod cpu;
 mod expand;
@@ -12,9 +13,9 @@ pub mod gpu;
 mod packed;
 mod points;
 
+pub use among::Among;
 pub use expand::{Expansion, expand};
 pub use function::{Function, Measure, Values};
-pub use packed::matrix_among;
 pub use points::{Placement, Points};
 
 /// A source point with its coefficient.

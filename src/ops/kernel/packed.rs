@@ -3,7 +3,6 @@
 //! A value depends on its two points alone, never on which others are computed with it.
 
 use fearless_simd::{dispatch, prelude::*};
-use rayon::prelude::*;
 
 use super::{Function, Measure, Points, Values};
 use crate::base::memory::Aligned;
@@ -12,7 +11,7 @@ use crate::ops::distance::panel::{PANEL, Sums, panel_products, panel_sums, set_r
 use crate::ops::simd_level;
 
 /// Sources per kernel call: enough to pay for fetching a panel, and few enough for the first cache.
-const BATCH: usize = 48;
+pub(super) const BATCH: usize = 48;
 
 pub struct Packed {
     layout: Layout,
@@ -59,6 +58,18 @@ impl Packed {
             Layout::Panels(panels)
         };
         Self { layout, squares }
+    }
+
+    /// Takes `targets`, which differ from its own only at the places that have `changed`.
+    pub fn update(&mut self, points: &Points, targets: &[u32], changed: &[usize]) {
+        let Layout::Panels(panels) = &mut self.layout else {
+            *self = Self::new(points, targets);
+            return;
+        };
+        for &place in changed {
+            self.squares[place] = points.squares[targets[place] as usize];
+            set_row(panels, place, points.table.row(targets[place] as usize).values());
+        }
     }
 
     /// The length of a line: the targets, padded to whole panels.
@@ -140,7 +151,7 @@ impl Packed {
     ) {
         dispatch!(simd_level(), simd => {
             let panels = products.as_chunks_mut::<PANEL>().0.iter_mut().zip(self.squares.as_chunks::<PANEL>().0);
-            for ((products, squares), out) in panels.zip(line.chunks_exact_mut(PANEL)) {
+            for ((products, squares), out) in panels.zip(line.as_chunks_mut::<PANEL>().0) {
                 let measured: [f32; PANEL] = match values.measure {
                     Measure::Product => products.map(|product| product as f32),
                     _ => std::array::from_fn(|place| (own_square + squares[place] - 2.0 * products[place]).max(0.0) as f32),
@@ -159,22 +170,4 @@ fn apply<S: Simd>(simd: S, function: Function, measured: &[f32; PANEL], out: &mu
     {
         function.apply(simd, S::f32s::from_slice(simd, measured)).store_slice(out);
     }
-}
-
-/// The kernel matrix of `chosen` points, with each line padded to whole panels.
-pub fn matrix_among(points: &Points, chosen: &[u32], values: Values) -> Aligned<f32> {
-    let packed = Packed::new(points, chosen);
-    let mut matrix = Aligned::zeros(chosen.len() * packed.stride());
-    let task = 4 * BATCH;
-    matrix.par_chunks_mut(task * packed.stride()).zip(chosen.par_chunks(task)).for_each(
-        |(lines, sources)| {
-            packed.fill(
-                points,
-                &sources.iter().copied().zip(0..).collect::<Vec<_>>(),
-                values,
-                lines,
-            );
-        },
-    );
-    matrix
 }

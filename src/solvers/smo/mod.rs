@@ -21,11 +21,12 @@ mod state;
 mod subproblem;
 mod working_set;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::base::{Result, Stop};
+use crate::base::Result;
 use crate::device::Device;
 use crate::ops::kernel::{Function, Measure, Points, Term, Values};
 use crate::ops::smo_round::{Job, Moves, Rounds, with_rounds};
@@ -89,7 +90,7 @@ pub fn solve(
                 places += next.targets.len();
                 wave.push(next);
             }
-            solved.extend(solve_wave(rounds, points, values, &wave, device.stop())?);
+            solved.extend(solve_wave(rounds, points, values, &wave, device)?);
         }
         Ok(solved)
     })
@@ -100,12 +101,17 @@ fn solve_wave(
     points: &Points,
     values: Values,
     wave: &[Problem],
-    stop: &Stop,
+    device: &Device,
 ) -> Result<Vec<Vec<Solution>>> {
     let mut states: Vec<State<'_>> = wave
         .iter()
         .map(|problem| State::new(problem, points, values, rounds.most_working_set()))
         .collect();
+    const MOST_KEPT_BYTES: u64 = 128 << 20;
+    let (stop, mut room) = (device.stop(), MOST_KEPT_BYTES.min(device.memory() / 8) as usize);
+    let mut by_size: Vec<_> = states.iter_mut().collect();
+    by_size.sort_by_key(|state| Reverse(state.problem.targets.len()));
+    by_size.into_iter().for_each(|state| state.claim(&mut room));
     let jobs: Vec<Job<'_>> = (wave.iter().zip(&states))
         .map(|(problem, state)| Job {
             classes: &problem.classes,

@@ -6,7 +6,7 @@ use super::subproblem::Subproblem;
 use super::working_set::{Extremes, Member, renew};
 use super::{Problem, Solution, linear};
 use crate::base::Stop;
-use crate::ops::kernel::{Function, Points, Term, Values, balanced, matrix_among};
+use crate::ops::kernel::{Among, Function, Points, Term, Values, balanced};
 use crate::ops::smo_round::{Leaders, Moves};
 
 /// Rounding noise in the decision values past which a solution is not vouched for, in margins.
@@ -20,6 +20,9 @@ pub struct State<'a> {
     /// Per place, its positive and its negative variable.
     variables: Vec<[f64; 2]>,
     members: Vec<Member>,
+    /// The members' kernel matrix, if it is kept from round to round.
+    among: Option<Among>,
+    keeps_matrix: bool,
     /// The working set grows within this range, so as to hold the free variables.
     set_sizes: RangeInclusive<usize>,
     /// How many variables lie strictly between their bounds.
@@ -49,6 +52,8 @@ impl<'a> State<'a> {
             c: 0.0,
             variables: vec![[0.0; 2]; problem.targets.len()],
             members: Vec::new(),
+            among: None,
+            keeps_matrix: false,
             set_sizes,
             free: 0,
             extremes: Extremes::default(),
@@ -60,6 +65,15 @@ impl<'a> State<'a> {
 
     pub fn buckets(&self) -> usize {
         *self.set_sizes.start()
+    }
+
+    /// Keeps the working set's matrix between rounds, if its largest fits the `room` that is left.
+    pub fn claim(&mut self, room: &mut usize) {
+        let size = (*self.set_sizes.end()).min(2 * self.variables.len());
+        let stored = self.points.table.stored_cells() / self.points.len();
+        if let Some(left) = room.checked_sub(size_of::<f32>() * size * (size + 2 * stored)) {
+            (*room, self.keeps_matrix) = (left, true);
+        }
     }
 
     /// Moves to a feasible start for a new `c`.
@@ -185,14 +199,14 @@ impl<'a> State<'a> {
 
         let chosen: Vec<u32> =
             members.iter().map(|member| problem.point(member.place) as u32).collect();
-        let matrix = matrix_among(self.points, &chosen, self.values);
+        let among = Among::new(self.among.take(), self.points, chosen, self.values);
         let mut subproblem = Subproblem::new(
             problem,
             self.c,
             &self.variables,
             &members,
             self.extremes.levels(problem),
-            &matrix,
+            among.matrix(),
         );
         // Polishing a working set is wasted while others still have much to change.
         let polish = match set_size {
@@ -208,7 +222,7 @@ impl<'a> State<'a> {
         self.free -= self.count_free(members.iter().map(|member| (member.place, member.side)));
         subproblem.store(&mut self.variables, &mut members);
         self.free += self.count_free(members.iter().map(|member| (member.place, member.side)));
-        self.members = members;
+        (self.members, self.among) = (members, self.keeps_matrix.then_some(among));
         Some(self.moves(before.into_iter()))
     }
 

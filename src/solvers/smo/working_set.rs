@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::FixedState;
+
 use super::Problem;
 use crate::ops::smo_round::{Leaders, WAYS};
 
@@ -59,7 +61,8 @@ impl Extremes {
 }
 
 /// Fills a third of the set with the worst offenders and keeps old members in the rest, free ones
-/// first, which stops variables from zigzagging in and out. The set ends up sorted by side.
+/// first, which stops variables from zigzagging in and out. Those that stay keep their
+/// seats, and so their kernel values.
 pub fn renew(
     members: &mut Vec<Member>,
     problem: &Problem,
@@ -93,9 +96,10 @@ pub fn renew(
     let in_turn = (0..size).flat_map(|rank| queues.iter().filter_map(move |queue| queue.get(rank)));
     let mut offenders = in_turn.clone().filter(|entry| entry.0 > 0.0).map(|entry| entry.1);
 
+    let seats: Vec<_> = members.iter().map(|member| (member.side, member.place)).collect();
     members.iter_mut().for_each(|member| member.age += 1);
     members.sort_by_cached_key(|member| (!is_free(member), member.age));
-    let mut set = HashMap::with_capacity(size);
+    let mut set = HashMap::with_capacity_and_hasher(size, FixedState::default());
     let mut fill = |until: usize, from: &mut dyn Iterator<Item = Member>| {
         while set.len() < until
             && let Some(member) = from.next()
@@ -107,6 +111,10 @@ pub fn renew(
     fill(size, &mut members.drain(..));
     fill(size, &mut offenders);
     fill(size, &mut in_turn.map(|entry| entry.1));
-    members.extend(set.into_values());
-    members.sort_unstable_by_key(|member| (member.side, member.place));
+    let seated: Vec<_> = seats.iter().map(|seat| set.remove(seat)).collect();
+    let mut newcomers: Vec<_> = set.into_values().collect();
+    newcomers.sort_unstable_by_key(|member| (member.side, member.place));
+    let mut newcomers = newcomers.into_iter();
+    members.extend(seated.into_iter().filter_map(|member| member.or_else(|| newcomers.next())));
+    members.extend(newcomers);
 }
