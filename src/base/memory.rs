@@ -114,8 +114,14 @@ pub(crate) fn prefetch<T>(values: &[T]) {
 /// Starts fetching all of `values` into the cache, ahead of reads in no order.
 #[inline(always)]
 pub(crate) fn prefetch_all<T>(values: &[T]) {
+    prefetch_beyond(values, 0);
+}
+
+/// The same for as many values that lie `distance` further on, whether or not there are any.
+#[inline(always)]
+pub(crate) fn prefetch_beyond<T>(values: &[T], distance: usize) {
     for offset in (0..size_of_val(values)).step_by(CACHE_LINE) {
-        let _address = values.as_ptr().cast::<i8>().wrapping_add(offset);
+        let _address = values.as_ptr().wrapping_add(distance).cast::<i8>().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
         unsafe {

@@ -86,6 +86,17 @@ impl<S: Simd> Lanes<S> {
     }
 }
 
+/// One bit for each of up to 64 values, set unless the value is zero and lies in a whole vector.
+#[inline(always)]
+pub fn nonzero_bits<S: Simd>(simd: S, values: &[f32]) -> u64 {
+    let mut bits = u64::MAX >> (64 - values.len());
+    for (index, vector) in values.chunks_exact(S::f32s::LEN).enumerate() {
+        bits ^=
+            S::f32s::from_slice(simd, vector).simd_eq(0.0).to_bitmask() << (index * S::f32s::LEN);
+    }
+    bits
+}
+
 /// Adds to `sums` the first values of each row of `rows`, which start `stride` apart.
 pub fn add_rows(rows: &[f32], stride: usize, sums: &mut [f32]) {
     dispatch!(simd_level(), simd => Lanes::each(simd, sums.len(), #[inline(always)] |lanes| {

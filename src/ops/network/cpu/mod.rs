@@ -10,6 +10,7 @@ mod normalise;
 mod perceptron;
 mod pool;
 mod product;
+mod skipping;
 mod thinned;
 
 use rayon::prelude::*;

@@ -10,6 +10,7 @@ use fearless_simd::{dispatch, prelude::*};
 use ndarray::{ArrayViewMut2, Axis};
 
 use super::lanes::Lanes;
+use super::skipping;
 use crate::base::memory::Aligned;
 use crate::ops::network::Activation;
 use crate::ops::simd_level;
@@ -95,25 +96,31 @@ impl Product<'_> {
     pub fn write(&self, out: &mut [f32], pieces: usize) {
         if !out.is_empty() {
             let shape = (out.len() / self.columns, self.columns);
-            self.split(ArrayViewMut2::from_shape(shape, out).expect("whole rows"), [0, 0], pieces);
+            let out = ArrayViewMut2::from_shape(shape, out).expect("whole rows");
+            self.split(out, [0, 0], pieces, self.is_worth_skipping(shape.0));
         }
     }
 
-    fn split(&self, out: ArrayViewMut2<'_, f32>, corner: [usize; 2], pieces: usize) {
+    fn split(&self, out: ArrayViewMut2<'_, f32>, corner: [usize; 2], pieces: usize, skips: bool) {
         // Columns are split first, because pieces of the same columns pack the same panels.
-        let (axis, unit) = if out.ncols() > PANEL { (1, PANEL) } else { (0, 24) };
+        let panel = if skips { skipping::PANEL } else { PANEL };
+        let (axis, unit) = if out.ncols() > panel { (1, panel) } else { (0, 24) };
         let units = out.len_of(Axis(axis)).div_ceil(unit);
         if pieces < 2 || units < 2 {
-            return PACKED.with_borrow_mut(
-                |packed| dispatch!(simd_level(), simd => self.block(simd, out, corner, packed)),
-            );
+            let skipping = if skips { out.ncols() / panel * panel } else { 0 };
+            let (wide, rest) = out.split_at(Axis(1), skipping);
+            return PACKED.with_borrow_mut(|packed| {
+                self.write_skipping(wide, corner, packed);
+                let corner = [corner[0], corner[1] + skipping];
+                dispatch!(simd_level(), simd => self.block(simd, rest, corner, packed));
+            });
         }
         let (near, far) = out.split_at(Axis(axis), units / 2 * unit);
         let mut far_corner = corner;
         far_corner[axis] += units / 2 * unit;
         rayon::join(
-            || self.split(near, corner, pieces / 2),
-            || self.split(far, far_corner, pieces.div_ceil(2)),
+            || self.split(near, corner, pieces / 2, skips),
+            || self.split(far, far_corner, pieces.div_ceil(2), skips),
         );
     }
 
@@ -243,35 +250,45 @@ impl Product<'_> {
                 }
             }
         }
-        if let Finish::Activate(Activation::Linear) | Finish::Slope(Activation::Linear, _) =
-            self.finish
-        {
-            return;
+        if !matches!(
+            self.finish,
+            Finish::Activate(Activation::Linear) | Finish::Slope(Activation::Linear, _)
+        ) {
+            for index in 0..rows {
+                self.finish_line(simd, [row + index, column], line(index));
+            }
         }
-        for index in 0..rows {
-            let line = line(index);
-            Lanes::each(
-                simd,
-                width,
-                #[inline(always)]
-                |lanes| {
-                    let sums = lanes.load(line);
-                    let finished = match self.finish {
-                        Finish::Activate(activation) => lanes.activate(activation, sums),
-                        Finish::Slope(activation, outputs) => {
-                            let outputs = lanes.at((row + index) * stride + column).load(outputs);
-                            lanes.sloped(activation, outputs, sums)
-                        }
-                    };
-                    lanes.store(finished, line);
-                },
-            );
-        }
+    }
+
+    /// Finishes some sums of one row, which start at `column`.
+    #[inline(always)]
+    pub(super) fn finish_line<S: Simd>(
+        &self,
+        simd: S,
+        [row, column]: [usize; 2],
+        line: &mut [f32],
+    ) {
+        Lanes::each(
+            simd,
+            line.len(),
+            #[inline(always)]
+            |lanes| {
+                let sums = lanes.load(line);
+                let finished = match self.finish {
+                    Finish::Activate(activation) => lanes.activate(activation, sums),
+                    Finish::Slope(activation, outputs) => {
+                        let outputs = lanes.at(row * self.columns + column).load(outputs);
+                        lanes.sloped(activation, outputs, sums)
+                    }
+                };
+                lanes.store(finished, line);
+            },
+        );
     }
 
     /// Copies `width` columns of `b` to lines of `pitch` values. The rest of a line is never used.
     #[inline(always)]
-    fn pack(
+    pub(super) fn pack(
         &self,
         first_term: usize,
         column: usize,

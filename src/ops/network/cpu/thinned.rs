@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use fearless_simd::{dispatch, prelude::*};
 
 use super::affine::Windows;
-use super::lanes::{Lanes, add_rows};
+use super::lanes::{Lanes, add_rows, nonzero_bits};
 use super::{spread, sum_in_parts};
 use crate::base::memory::Aligned;
 use crate::ops::network::{Activation, Affine, Image};
@@ -181,11 +181,7 @@ fn each_window<S: Simd>(
 fn each_nonzero<S: Simd>(simd: S, values: &[f32], mut visit: impl FnMut(usize, f32)) {
     let mut first = 0;
     for values in values.chunks(64) {
-        let mut bits = u64::MAX >> (64 - values.len());
-        for (index, vector) in values.chunks_exact(S::f32s::LEN).enumerate() {
-            bits ^= S::f32s::from_slice(simd, vector).simd_eq(0.0).to_bitmask()
-                << (index * S::f32s::LEN);
-        }
+        let mut bits = nonzero_bits(simd, values);
         while bits != 0 {
             let place = bits.trailing_zeros() as usize;
             visit(first + place, values[place]);
