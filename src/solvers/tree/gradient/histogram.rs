@@ -348,7 +348,11 @@ fn add_words<const N: usize>(
 ) {
     let mut sums = [[0; BYTES]; N];
     each_row(cells, words, run, |bytes, word| {
-        sums.iter_mut().zip(bytes).for_each(|(line, &byte)| line[usize::from(byte)] += word);
+        // Shifts leave the load ports to the sums.
+        let bytes = u128::from_le_bytes(*bytes);
+        for (lane, line) in sums.iter_mut().enumerate() {
+            line[usize::from((bytes >> (8 * lane)) as u8)] += word;
+        }
     });
     unpack_into(lines.as_flattened_mut(), sums.as_flattened(), count_bits);
 }

@@ -229,13 +229,13 @@ impl Growth<'_> {
         best: &Best,
     ) -> [(&'r mut [u32], &'r mut [u32]); 3] {
         let Best { member, left, .. } = best;
-        let goes_left: [bool; 256] = std::array::from_fn(|byte| {
+        let goes_left: &[bool; 256] = &std::array::from_fn(|byte| {
             let code = member.code_of(byte);
             left.takes(if code == member.codes { MISSING } else { code as u8 })
         });
         lists.map(|rows| {
-            let lefts = match self.trees.layout.lines.get(member.line) {
-                Some(bytes) => partition_halves(rows, self.spare, |row| {
+            let lefts = match self.trees.layout.lines.get(member.line).map(Vec::as_slice) {
+                Some(bytes) => partition_halves(rows, self.spare, move |row| {
                     goes_left[usize::from(bytes[row as usize])]
                 }),
                 None => partition_halves(rows, self.spare, |row| {
@@ -247,11 +247,12 @@ impl Growth<'_> {
     }
 }
 
-/// [`partition`], with a long list's halves on two threads.
+/// [`partition`], with a long list's halves on two threads. Each has a copy of `goes_left`, whose
+/// captures can then stay in registers.
 fn partition_halves(
     rows: &mut [u32],
     [one, other]: &mut [Vec<u32>; 2],
-    goes_left: impl Fn(u32) -> bool + Sync,
+    goes_left: impl Fn(u32) -> bool + Copy + Sync,
 ) -> usize {
     const SHARED_ROWS: usize = 1 << 14;
     if rows.len() < SHARED_ROWS {
@@ -259,8 +260,8 @@ fn partition_halves(
     }
     let middle = rows.len() / 2;
     let (first, second) = rows.split_at_mut(middle);
-    let lefts =
-        rayon::join(|| partition(first, one, &goes_left), || partition(second, other, &goes_left));
+    let half = |rows: &mut [u32], spare: &mut Vec<u32>| partition(rows, spare, goes_left);
+    let lefts = rayon::join(|| half(first, one), || half(second, other));
     // The first half's rights are still in its spare list.
     let rights = middle - lefts.0;
     rows.copy_within(middle..middle + lefts.1, lefts.0);

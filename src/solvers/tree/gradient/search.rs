@@ -1,7 +1,7 @@
 //! The best split in a histogram. For a side's gradient `G` and curvature `H`, the step is
 //! `-G / (H + l2)` and the loss falls in proportion to `G^2 / (H + l2)`.
 
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*};
 
 use super::histogram::{Member, Sums};
 use crate::ops::simd_level;
@@ -106,12 +106,15 @@ impl Objective {
         let (gradient, curvature, rows) =
             (total.0[0] as f64, self.curvature(total), self.rows(total));
         // The score as one fraction, which only an improvement has to divide.
-        let fraction = |left: Sums| {
-            let (left_gradient, left_curvature) = (left.0[0] as f64, self.curvature(left));
+        let fraction = |left: Sums, float: fn(i64) -> f64| {
+            let steps = (left.0[1] as u64 >> self.count_bits) as i64;
+            let (left_gradient, left_curvature) =
+                (float(left.0[0]), float(steps) * self.curvature_step);
             let (right_gradient, right_curvature) =
                 (gradient - left_gradient, curvature - left_curvature);
             let (left_cost, right_cost) = (left_curvature + self.l2, right_curvature + self.l2);
-            let is_allowed = (self.rows(left).min(rows - self.rows(left)) >= self.min_leaf)
+            let is_allowed = (self.rows(left) >= self.min_leaf)
+                & (self.rows(left) <= rows - self.min_leaf)
                 & (left_curvature >= LEAST_CURVATURE)
                 & (right_curvature >= LEAST_CURVATURE);
             let gains = left_gradient.powi(2) * right_cost + right_gradient.powi(2) * left_cost;
@@ -122,15 +125,15 @@ impl Objective {
             running += bin;
             *prefix = running;
         }
-        dispatch!(simd_level(), _ => for (first, block) in (0..).step_by(BLOCK).zip(prefixes[..bins.len()].chunks(BLOCK)) {
+        dispatch!(simd_level(), simd => for (first, block) in (0..).step_by(BLOCK).zip(prefixes[..bins.len()].chunks(BLOCK)) {
             // Few blocks hold an improvement, and looking for one vectorises.
             let mut improves = false;
             for &sums in block {
-                let (above, below) = fraction(sums);
+                let (above, below) = fraction(sums, vector_float(simd));
                 improves |= above > to_beat * below;
             }
             for (last, &sums) in (first..).zip(block).take_while(|_| improves) {
-                let (above, below) = fraction(sums);
+                let (above, below) = fraction(sums, |it| it as f64);
                 if above > to_beat * below && self.rows(bins[last]) > 0 {
                     to_beat = above / below * (1.0 + 1e-12);
                     best = Some(Prefix { last, sums, score: to_beat });
@@ -195,5 +198,34 @@ impl Objective {
         let (named, sums) =
             if first_takes_rest { (second, total - prefix.sums) } else { (first, prefix.sums) };
         Some((Left::Among(named.iter().map(|&key| key as u8).collect()), Prefix { sums, ..prefix }))
+    }
+}
+
+/// `as f64` in a form that vectorises. AVX2 has no instruction for it, so there each half goes into
+/// the mantissa of a power of two, and only their sum rounds.
+#[inline(always)]
+fn vector_float<S: Simd>(_: S) -> fn(i64) -> f64 {
+    if S::f32s::LEN == 8 { float_by_halves } else { |value| value as f64 }
+}
+
+#[inline(always)]
+fn float_by_halves(value: i64) -> f64 {
+    const LOW: f64 = (1_u64 << 52) as f64;
+    const HIGH: f64 = (1_u128 << 84) as f64;
+    const SIGN: u64 = 1 << 63;
+    let unsigned = value as u64 ^ SIGN;
+    let high = f64::from_bits(HIGH.to_bits() | unsigned >> 32) - (HIGH + SIGN as f64 + LOW);
+    high + f64::from_bits(LOW.to_bits() | unsigned & u64::from(u32::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn halves_round_as_a_cast_does(bits: i64, shift in 0..64) {
+            prop_assert_eq!(super::float_by_halves(bits >> shift), (bits >> shift) as f64);
+        }
     }
 }
