@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::design::BLOCK;
 use super::{Design, Evaluation, Query, Response};
-use crate::base::memory::Aligned;
+use crate::base::memory::{Aligned, prefetch_beyond};
 use crate::ops::simd_level;
 use crate::ops::simd_math::{exp2, log2};
 
@@ -162,6 +162,8 @@ impl Part<'_> {
                 let mut sums = [[S::f32s::splat(simd, 0.0); V]; C];
                 for (line, coefficients) in strip.iter().zip(coefficients.chunks_exact(*columns)) {
                     let coefficients = &coefficients[first..][..C];
+                    // A tile takes a part of each line, which the hardware does not see coming.
+                    prefetch_beyond(&line[start..][..V * lanes], strip.len() * STRIP);
                     for v in 0..V {
                         let terms = load(simd, line, start + v * lanes);
                         for c in 0..C {
