@@ -13,6 +13,9 @@ use ndarray::Array2;
 use serde::Deserialize;
 use workload::Workload;
 
+#[global_allocator]
+static ALLOCATOR: bakeoff::HugePages = bakeoff::HugePages;
+
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Peers share this much time, so that the whole check ends within eight minutes.
