@@ -113,9 +113,18 @@ fn dense_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Mo
     let cells = |index: usize| table.row(rows[index] as usize).values();
     if columns > LANES / 4 {
         let mut sums = DenseSums::new(columns);
-        dispatch!(simd_level(), _ => for index in (0..rows.len()).filter(|&it| weight(it) > 0.0) {
-            let own = weight(index);
-            sums.add(cells(index), |_| own);
+        let weighed: Vec<usize> = (0..rows.len()).filter(|&it| weight(it) > 0.0).collect();
+        // Rows that are added together share the loads and stores of the sums.
+        let (fours, rest) = weighed.as_chunks::<4>();
+        dispatch!(simd_level(), _ => {
+            for four in fours {
+                let own = four.map(weight);
+                sums.add(four.map(cells), |row, _| own[row]);
+            }
+            for &index in rest {
+                let own = weight(index);
+                sums.add([cells(index)], |_, _| own);
+            }
         });
         return sums.moments().collect();
     }
@@ -130,7 +139,7 @@ fn dense_moments(table: &Table, rows: &[u32], weights: Option<&[f64]>) -> Vec<Mo
             }
         }
         for (sums, line) in sums.iter_mut().zip(&run) {
-            sums.add(line, |lane| run_weights[lane % LANES]);
+            sums.add([line], |_, lane| run_weights[lane % LANES]);
         }
     });
     sums.iter().map(|sums| sums.moments().fold(Moments::default(), Moments::merge)).collect()
@@ -186,26 +195,35 @@ impl DenseSums {
     }
 
     #[inline(always)]
-    fn add(&mut self, cells: &[f32], weight_of: impl Fn(usize) -> f64) {
-        let n = cells.len();
+    fn add<const N: usize>(&mut self, rows: [&[f32]; N], weight_of: impl Fn(usize, usize) -> f64) {
+        let n = self.first.len();
+        let rows = rows.map(|row| &row[..n]);
         let (first, has_middle) = (&mut self.first[..n], &mut self.has_middle[..n]);
         let (min, max) = (&mut self.min[..n], &mut self.max[..n]);
         for c in 0..n {
-            let cell = cells[c];
-            set_if(first[c].is_nan(), &mut first[c], cell);
-            let is_third = (min[c] < max[c]) & !cell.is_nan() & (cell != min[c]) & (cell != max[c]);
-            has_middle[c] |= u32::from(is_third);
-            set_if(cell < min[c], &mut min[c], cell);
-            set_if(cell > max[c], &mut max[c], cell);
+            let (mut start, mut low, mut high, mut middle) = (first[c], min[c], max[c], false);
+            for row in rows {
+                let cell = row[c];
+                middle |= (low < high) & !cell.is_nan() & (cell != low) & (cell != high);
+                set_if(start.is_nan(), &mut start, cell);
+                set_if(cell < low, &mut low, cell);
+                set_if(cell > high, &mut high, cell);
+            }
+            (first[c], min[c], max[c]) = (start, low, high);
+            has_middle[c] |= u32::from(middle);
         }
         let (weight, sum) = (&mut self.weight[..n], &mut self.sum[..n]);
         let squares = &mut self.squares[..n];
         for c in 0..n {
-            let (present, row_weight) = (!cells[c].is_nan(), weight_of(c));
-            let gap = if present { f64::from(cells[c]) - f64::from(first[c]) } else { 0.0 };
-            weight[c] += if present { row_weight } else { 0.0 };
-            sum[c] += row_weight * gap;
-            squares[c] += row_weight * gap * gap;
+            let (origin, mut sums) = (f64::from(first[c]), [weight[c], sum[c], squares[c]]);
+            for (row, cells) in rows.iter().enumerate() {
+                let (present, row_weight) = (!cells[c].is_nan(), weight_of(row, c));
+                let gap = if present { f64::from(cells[c]) - origin } else { 0.0 };
+                sums[0] += if present { row_weight } else { 0.0 };
+                sums[1] += row_weight * gap;
+                sums[2] += row_weight * gap * gap;
+            }
+            [weight[c], sum[c], squares[c]] = sums;
         }
     }
 
