@@ -14,7 +14,7 @@ use super::design::BLOCK;
 use super::{Design, Evaluation, Query, Response};
 use crate::base::memory::{Aligned, prefetch_beyond};
 use crate::ops::simd_level;
-use crate::ops::simd_math::{exp2, log2};
+use crate::ops::simd_math::{exp2_in_range, log2};
 
 pub const STRIP: usize = 64;
 const STRIPS: usize = BLOCK / STRIP;
@@ -296,10 +296,11 @@ fn residuals<S: Simd>(
     }
 }
 
-/// `exp(-x)`, kept far above the subnormal numbers, on which some processors crawl.
+/// `exp(-x)` for an `x` that is not negative, kept far above the subnormal numbers, on which some
+/// processors crawl.
 #[inline(always)]
 fn decay<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    exp2(simd, x.min(50.0) * -LOG2_E)
+    exp2_in_range(simd, x.min(50.0) * -LOG2_E)
 }
 
 #[inline(always)]

@@ -130,6 +130,9 @@ impl Plan {
 /// and where a rare term is its own, Newton's step would be enormous.
 fn temper(residuals: &mut [f32], outputs: usize) {
     const MOST: f32 = 0.85;
+    if outputs == 1 {
+        return residuals.iter_mut().for_each(|residual| *residual = residual.clamp(-MOST, MOST));
+    }
     for row in residuals.chunks_exact_mut(outputs) {
         let largest = row.iter().fold(MOST, |largest, residual| residual.abs().max(largest));
         if largest > MOST {

@@ -36,13 +36,13 @@ impl Rows<'_> {
         if size >= design.rows() {
             return self.all();
         }
-        let mut shares = vec![0.0; design.rows()];
-        for output in outputs {
-            let residuals = self.residuals.chunks_exact(response.outputs());
-            for (share, residuals) in shares.iter_mut().zip(residuals) {
-                *share += f64::from(response.curvature(residuals[output]));
-            }
-        }
+        let curvature = |&residual: &f32| f64::from(response.curvature(residual));
+        let mut shares: Vec<f64> = match response.outputs() {
+            1 => self.residuals.iter().map(curvature).collect(),
+            all => (self.residuals.chunks_exact(all))
+                .map(|residuals| residuals[outputs.clone()].iter().map(curvature).sum())
+                .collect(),
+        };
         for (row, (share, &length)) in shares.iter_mut().zip(lengths).enumerate() {
             *share *= f64::from(length) * design.weight(row);
         }

@@ -137,9 +137,10 @@ impl<'a> GradientTrees<'a> {
         round.fitted.clone_into(fitted);
         round.carried.clone_into(carried);
         let mut total = Sums::default();
+        let (pairs, words) = (&derivatives.pairs[..], &derivatives.words[..]);
         let lights = partition(fitted, &mut growth.spare[0], |row| {
-            total += Sums::of(derivatives.pairs[row as usize], objective.count_bits);
-            derivatives.words[row as usize] != 0
+            total += Sums::of(pairs[row as usize], objective.count_bits);
+            words[row as usize] != 0
         });
         let (light, heavy) = fitted.split_at_mut(lights);
         let mut root = Open::new([light, heavy, carried], total);
@@ -317,8 +318,9 @@ impl<'a> Splitter for Growth<'a> {
         let step = (self.trees.settings.learning_rate * self.objective.step(open.total))
             .clamp(-1e20, 1e20) as f32;
         self.draft.answer(place.number, step);
+        let scores = &mut *self.scores;
         for rows in open.rows {
-            rows.iter().for_each(|&row| self.scores[row as usize] += step);
+            rows.iter().for_each(|&row| scores[row as usize] += step);
         }
     }
 }
