@@ -209,11 +209,7 @@ impl<'a> State<'a> {
             among.matrix(),
         );
         // Polishing a working set is wasted while others still have much to change.
-        let polish = match set_size {
-            size if size >= 2 * self.variables.len() => 0.001,
-            size if size > self.free => 0.1,
-            _ => 0.2,
-        };
+        let polish = if set_size >= 2 * self.variables.len() { 0.001 } else { 0.1 };
         let wanted = (polish * gap).max(0.5 * tolerance);
         let steps = subproblem.solve(wanted, (100 * set_size).min(self.steps_left));
         // A round costs a pass over the points, however few steps it made.
