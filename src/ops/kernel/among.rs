@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::packed::{BATCH, Packed};
 use super::{Points, Values};
 use crate::base::memory::Aligned;
+use crate::ops::distance::panel::PANEL;
 
 /// Holds the same values, to the bit, whichever sets it held before.
 pub struct Among {
@@ -26,6 +27,13 @@ impl Among {
         let newcomers: Vec<u32> = changed.iter().map(|&place| chosen[place]).collect();
         last.replace(&changed, &lines(&last.packed, points, &newcomers, values));
         Self { chosen, ..last }
+    }
+
+    /// About the bytes that it holds for `size` of `points`.
+    pub fn bytes(points: &Points, size: usize) -> usize {
+        let stored = points.table.stored_cells().div_ceil(points.len());
+        let words_per_cell = if points.table.is_sparse() { 5 } else { 1 };
+        size.next_multiple_of(PANEL) * size_of::<f32>() * (size + words_per_cell * stored + 3)
     }
 
     /// Line after line, each padded to whole panels.

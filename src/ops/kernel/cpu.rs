@@ -70,10 +70,14 @@ fn subtract<S: Simd, const AT_ONCE: usize>(
 ) {
     const SPAN: usize = 16;
     let (lanes, stride) = (S::f32s::LEN, from.len());
+    // A real line would not do for padding: it may hold infinities, which zero would turn to NaN.
+    let padding = vec![[0.0; SPAN]; stride / SPAN];
     let lines_from = |first: usize| -> [(&[[f32; SPAN]], f32); AT_ONCE] {
-        std::array::from_fn(|own| {
-            let (slot, coefficient) = *entries.get(first + own).unwrap_or(&(entries[0].0, 0.0));
-            (lines[slot as usize * stride..][..stride].as_chunks().0, coefficient)
+        std::array::from_fn(|own| match entries.get(first + own) {
+            Some(&(slot, coefficient)) => {
+                (lines[slot as usize * stride..][..stride].as_chunks().0, coefficient)
+            }
+            None => (&padding[..], 0.0),
         })
     };
     let mut sums = vec![[0.0; SPAN]; stride / SPAN];
@@ -96,6 +100,27 @@ fn subtract<S: Simd, const AT_ONCE: usize>(
         }
         for (from, sum) in from.iter_mut().zip(sums.as_flattened_mut()) {
             *from -= f64::from(std::mem::take(sum));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Table;
+    use crate::ops::kernel::Measure;
+
+    #[test]
+    fn a_value_that_overflows_keeps_its_sign_in_a_short_group() {
+        let [sources, targets] = [1.0, -1e14].map(|it| Points::new(Table::dense(1, 1, vec![it])));
+        let function = Function::Polynomial { gamma: 1.0, offset: 0.0, degree: 3 };
+        for stored in [function, Function::Identity] {
+            let mut block = Block::new(&targets, &[0], 1, 1);
+            let (from, terms) =
+                (&mut vec![0.0; block.stride()], &[Term { point: 0, coefficient: 1.0 }]);
+            let values = Values { measure: Measure::Product, stored };
+            block.subtract(&sources, values, &mut [Subtraction { function, terms, from }]);
+            assert_eq!(from[0], f64::INFINITY);
         }
     }
 }

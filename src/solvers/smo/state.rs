@@ -70,8 +70,7 @@ impl<'a> State<'a> {
     /// Keeps the working set's matrix between rounds, if its largest fits the `room` that is left.
     pub fn claim(&mut self, room: &mut usize) {
         let size = (*self.set_sizes.end()).min(2 * self.variables.len());
-        let stored = self.points.table.stored_cells() / self.points.len();
-        if let Some(left) = room.checked_sub(size_of::<f32>() * size * (size + 2 * stored)) {
+        if let Some(left) = room.checked_sub(Among::bytes(self.points, size)) {
             (*room, self.keeps_matrix) = (left, true);
         }
     }
