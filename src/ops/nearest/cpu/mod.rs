@@ -93,6 +93,8 @@ impl DenseIndex {
 /// Queries per kernel call: a multiple of every tile's height, whose sums stay in the first cache.
 const KERNEL_QUERIES: usize = 24;
 
+const UNTESTED_LEVELS: u32 = 3;
+
 type Span = std::ops::Range<usize>;
 
 /// Queries that are searched together, numbered in the order of their home leaves.
@@ -127,12 +129,13 @@ impl Batch<'_> {
         let top = self.homes.len();
         self.search_from_home(left, queries.start..middle);
         self.search_from_home(right, middle..queries.end);
-        self.visit(right, queries.start..middle, top);
-        self.visit(left, middle..queries.end, top);
+        self.visit(right, queries.start..middle, top, 0);
+        self.visit(left, middle..queries.end, top, 0);
     }
 
     /// Searches a subtree for the queries listed in the stack at `listed`. The stack is free from `top`.
-    fn visit(&mut self, node: Node, listed: Span, top: usize) {
+    /// The boxes of the first `trusted` levels are not tested, unless they are leaves'.
+    fn visit(&mut self, node: Node, listed: Span, top: usize, trusted: u32) {
         if listed.is_empty() {
             return;
         }
@@ -147,7 +150,11 @@ impl Batch<'_> {
             sketches: &self.sketches,
             reach: &self.reach,
         };
-        let near = top..top + tree.within_reach(node, &probes, &used[listed], free);
+        let (count, is_tested) = (listed.len(), node.leaves == 1 || trusted == 0);
+        let near = match is_tested {
+            true => top..top + tree.within_reach(node, &probes, &used[listed], free),
+            false => listed,
+        };
         if near.is_empty() {
             return;
         }
@@ -157,8 +164,12 @@ impl Batch<'_> {
         let typical = self.stack[near.start + near.len() / 2] as usize;
         let side = tree.side(node, &self.sketches[typical * sketcher.width..]);
         let children = tree.children(node);
-        self.visit(children[side], near.clone(), near.end);
-        self.visit(children[1 - side], near.clone(), near.end);
+        // Below a box that turned hardly any query away, the next ones are unlikely to.
+        let is_futile = is_tested && 64 * (count - near.len()) <= count && count >= KERNEL_QUERIES;
+        let trusted = if is_futile { UNTESTED_LEVELS } else { trusted.saturating_sub(1) };
+        for side in [side, 1 - side] {
+            self.visit(children[side], near.clone(), top.max(near.end), trusted);
+        }
     }
 
     /// Offers a leaf's rows to the listed queries.

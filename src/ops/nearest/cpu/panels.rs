@@ -40,6 +40,8 @@ pub struct Packed {
     pub errors: Vec<f32>,
     words: Vec<u32>,
     coded: Vec<Coded>,
+    /// For queries that are bytes, [`bytes::starts`].
+    starts: Vec<i32>,
 }
 
 impl Panels {
@@ -86,7 +88,11 @@ impl Panels {
     }
 
     pub fn pack_queries(&self, points: Points) -> Packed {
-        pack(self.level, points, self.query_levels)
+        let mut packed = pack(self.level, points, self.query_levels);
+        for words in packed.words.chunks_exact(self.words).take(packed.coded.len()) {
+            bytes::starts(self.level, words, &mut packed.starts);
+        }
+        packed
     }
 
     /// Fills `out[i]` with query `chosen[i]`'s sums against a leaf.
@@ -100,6 +106,7 @@ impl Panels {
                 row_steps: steps,
                 row_squares: squares,
                 query_words: &queries.words,
+                query_starts: &queries.starts,
                 queries: &queries.coded,
             };
             job.sums(self.level, chosen, out);
@@ -114,7 +121,12 @@ impl Panels {
 fn pack(level: Level, points: Points, levels: Option<f32>) -> Packed {
     let Points { coordinates, mut errors } = points;
     let Some(levels) = levels else {
-        return Packed { errors, words: bytemuck::cast_vec(coordinates), coded: Vec::new() };
+        return Packed {
+            errors,
+            words: bytemuck::cast_vec(coordinates),
+            coded: Vec::new(),
+            starts: Vec::new(),
+        };
     };
     let width = coordinates.len() / errors.len();
     let mut words = vec![0; errors.len() * width.div_ceil(4)];
@@ -123,7 +135,7 @@ fn pack(level: Level, points: Points, levels: Option<f32>) -> Packed {
             .map(|(point, words)| bytes::encode(level, point, levels, words))
             .collect();
     errors.iter_mut().zip(&coded).for_each(|(error, coded)| *error += coded.error);
-    Packed { errors, words, coded }
+    Packed { errors, words, coded, starts: Vec::new() }
 }
 
 /// Whether, in a sample of leaves, bytes can tell a row's nearest leaf-mate from most of the others.

@@ -102,6 +102,11 @@ impl Tree {
             self.boxes[node.index * 2 * self.width..][..2 * self.width].split_at(self.width);
         dispatch!(probes.level, simd => match probes.norm {
             Norm::Sum => probes.keep_near(simd, Norm::Sum, corners, queries, near),
+            // The usual sketch is one block, whose box can stay in registers.
+            Norm::Squares if self.width == BLOCK => {
+                let corners = (&corners.0[..BLOCK], &corners.1[..BLOCK]);
+                probes.keep_near(simd, Norm::Squares, corners, queries, near)
+            }
             Norm::Squares => probes.keep_near(simd, Norm::Squares, corners, queries, near),
             _ => probes.keep_near(simd, Norm::Largest, corners, queries, near),
         })
@@ -128,7 +133,7 @@ impl Probes<'_> {
         near: &mut [u32],
     ) -> usize {
         let (low, high) = (low.as_chunks::<BLOCK>().0, high.as_chunks::<BLOCK>().0);
-        let sketches = self.sketches.as_chunks::<BLOCK>().0;
+        let (sketches, reach) = (self.sketches.as_chunks::<BLOCK>().0, self.reach);
         let mut count = 0;
         for &query in queries {
             let sketch = &sketches[query as usize * low.len()..][..low.len()];
@@ -146,7 +151,7 @@ impl Probes<'_> {
             }
             let sum = if norm == Norm::Largest { sums.reduce_max() } else { sums.reduce_sum() };
             near[count] = query;
-            count += usize::from(sum <= self.reach[query as usize]);
+            count += usize::from(sum <= reach[query as usize]);
         }
         count
     }
