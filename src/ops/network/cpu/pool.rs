@@ -111,25 +111,49 @@ impl Gradient<'_> {
 
     /// Writes that of the images from `first` on.
     pub fn write_on_one_core(self, first: usize, dx: &mut [f32]) {
+        // Naming the variants in an arm compiles a loop for them.
+        dispatch!(simd_level(), simd => match (self.activation, self.pool.pooling) {
+            (Activation::Relu, Pooling::Max) => {
+                let pool = Pool { pooling: Pooling::Max, ..self.pool };
+                Self { activation: Activation::Relu, pool, ..self }.write_with(simd, first, dx)
+            }
+            _ => self.write_with(simd, first, dx),
+        });
+    }
+
+    #[inline(always)]
+    fn write_with<S: Simd>(self, simd: S, first: usize, dx: &mut [f32]) {
         let (Self { pool, activation, x, dy }, unit) = (self, self.pool.input.values());
         let (x, dy) = (&x[first * unit..], &dy[first * pool.output().values()..]);
         let images = dx.len() / unit;
-        dispatch!(simd_level(), simd => each_window(simd, pool, images, #[inline(always)] |output, window, lanes| {
-            let (gradient, zero) = (lanes.at(output).load(dy), lanes.splat(0.0));
-            if pool.pooling == Pooling::Average {
-                let gradient = gradient * window.share();
-                return window.each(#[inline(always)] |pixel| {
-                    let lanes = lanes.at(pixel);
-                    lanes.store(lanes.sloped(activation, lanes.load(x), gradient), dx);
-                });
-            }
-            let largest = window.largest(lanes, x);
-            let mut unspent = lanes.sloped(activation, largest, gradient);
-            window.each(#[inline(always)] |pixel| {
-                let wins = lanes.at(pixel).load(x).simd_eq(largest);
-                lanes.at(pixel).store(wins.select(unspent, zero), dx);
-                unspent = wins.select(zero, unspent);
-            });
-        }));
+        each_window(
+            simd,
+            pool,
+            images,
+            #[inline(always)]
+            |output, window, lanes| {
+                let (gradient, zero) = (lanes.at(output).load(dy), lanes.splat(0.0));
+                if pool.pooling == Pooling::Average {
+                    let gradient = gradient * window.share();
+                    return window.each(
+                        #[inline(always)]
+                        |pixel| {
+                            let lanes = lanes.at(pixel);
+                            lanes.store(lanes.sloped(activation, lanes.load(x), gradient), dx);
+                        },
+                    );
+                }
+                let largest = window.largest(lanes, x);
+                let mut unspent = lanes.sloped(activation, largest, gradient);
+                window.each(
+                    #[inline(always)]
+                    |pixel| {
+                        let wins = lanes.at(pixel).load(x).simd_eq(largest);
+                        lanes.at(pixel).store(wins.select(unspent, zero), dx);
+                        unspent = wins.select(zero, unspent);
+                    },
+                );
+            },
+        );
     }
 }
