@@ -250,9 +250,10 @@ fn sparse_groups(
 }
 
 impl Group {
-    /// The histogram of some `light` rows and some `heavy` ones.
+    /// The histogram of some `light` rows and some `heavy` ones, in the memory of an old one.
     pub fn fill(
         &self,
+        mut histogram: Vec<Sums>,
         [light, heavy]: [&[u32]; 2],
         of: &Derivatives,
         count_bits: u32,
@@ -261,13 +262,16 @@ impl Group {
         const SHARED_ROWS: usize = 1 << 16;
         if light.len() + heavy.len() > SHARED_ROWS.max(self.bins) {
             let [light, heavy] = [light, heavy].map(|rows| rows.split_at(rows.len() / 2));
-            let fill = |rows| self.fill(rows, of, count_bits);
-            let (mut histogram, more) =
-                rayon::join(|| fill([light.0, heavy.0]), || fill([light.1, heavy.1]));
+            let fill = |memory, rows| self.fill(memory, rows, of, count_bits);
+            let (mut histogram, more) = rayon::join(
+                || fill(histogram, [light.0, heavy.0]),
+                || fill(Vec::new(), [light.1, heavy.1]),
+            );
             histogram.iter_mut().zip(more).for_each(|(bin, more)| *bin += more);
             return histogram;
         }
-        let mut histogram = vec![Sums::default(); self.bins];
+        histogram.clear();
+        histogram.resize(self.bins, Sums::default());
         match &self.cells {
             Cells::Dense(cells, lanes) => {
                 let lines = histogram.as_chunks_mut().0;

@@ -72,7 +72,11 @@ pub struct Scratch {
     fitted: Vec<u32>,
     carried: Vec<u32>,
     spare: [Vec<u32>; 2],
+    unused: Unused,
 }
+
+/// The histograms of finished nodes. On a wide table, fresh ones would cost much in page faults.
+type Unused = Vec<Vec<Vec<Sums>>>;
 
 impl Scratch {
     /// Where the next tree's derivatives go, one pair per row.
@@ -112,7 +116,7 @@ impl<'a> GradientTrees<'a> {
         scores: &mut [f32],
         scratch: &mut Scratch,
     ) -> (FlatTree, Vec<(u32, f64)>) {
-        let Scratch { derivatives, fitted, carried, spare } = scratch;
+        let Scratch { derivatives, fitted, carried, spare, unused } = scratch;
         let steps = derivatives.lighten(round.fitted, round.steps);
         let Settings { max_depth, max_leaves, min_leaf, l2, outputs, .. } = self.settings;
         let objective = Objective {
@@ -132,6 +136,7 @@ impl<'a> GradientTrees<'a> {
             draft: Draft::new(Adds::Value(output as u32)),
             gains: Vec::new(),
             spare,
+            unused,
             histograms_left: KEPT_HISTOGRAM_BYTES / (bins * size_of::<Sums>()).max(1),
         };
         round.fitted.clone_into(fitted);
@@ -179,28 +184,31 @@ struct Growth<'a> {
     draft: Draft,
     gains: Vec<(u32, f64)>,
     spare: &'a mut [Vec<u32>; 2],
+    unused: &'a mut Unused,
     histograms_left: usize,
 }
 
 impl Growth<'_> {
     /// Fills a node's histograms and finds its best split. Does the same for a `sibling` that
     /// holds their parent's histograms, while each group's are still in the cache.
-    fn survey(&self, node: &mut Open, mut sibling: Option<&mut Open>) {
+    fn survey(&mut self, node: &mut Open, mut sibling: Option<&mut Open>) {
         /// Less work than this, in additions to bins, is not worth sharing among threads.
         const SHARED_WORK: usize = 20_000;
+        let mut memory = self.unused.pop().unwrap_or_default();
         let (Self { objective, drawn, derivatives, .. }, groups) =
-            (self, &self.trees.layout.groups);
+            (&*self, &self.trees.layout.groups);
+        memory.resize_with(groups.len(), Vec::new);
         let best = |group: &Group, histogram: &mut [Sums], total: Sums| {
             (objective.rows(total) / 2 >= objective.min_leaf)
                 .then(|| objective.best(&group.members, drawn, histogram, total))?
         };
         let other = sibling.as_ref().map(|sibling| sibling.total);
-        let survey = |(group, parent): (&Group, &mut Vec<Sums>)| {
+        let survey = |((group, parent), memory): ((&Group, &mut Vec<Sums>), Vec<Sums>)| {
             if !group.members.iter().any(|member| drawn[member.slot as usize]) {
                 return (Vec::new(), [None; 2]);
             }
             let mut own =
-                group.fill([node.rows[0], node.rows[1]], derivatives, objective.count_bits);
+                group.fill(memory, [node.rows[0], node.rows[1]], derivatives, objective.count_bits);
             parent.iter_mut().zip(&own).for_each(|(bin, &own)| *bin = *bin - own);
             let found =
                 [best(group, &mut own, node.total), other.and_then(|it| best(group, parent, it))];
@@ -210,8 +218,8 @@ impl Growth<'_> {
         let parents = sibling.as_mut().map_or(&mut none, |sibling| &mut sibling.histograms);
         let work: usize = groups.iter().map(|it| node.fitted() * it.bins / 256 + 4 * it.bins).sum();
         let (histograms, found): (Vec<_>, Vec<_>) = match work < SHARED_WORK {
-            true => groups.iter().zip(parents).map(survey).unzip(),
-            false => groups.par_iter().zip(parents).with_max_len(1).map(survey).unzip(),
+            true => groups.iter().zip(parents).zip(memory).map(survey).unzip(),
+            false => groups.par_iter().zip(parents).zip(memory).with_max_len(1).map(survey).unzip(),
         };
         let best_of = |side: usize| {
             let found = found.iter().filter_map(|pair: &[Option<Best>; 2]| pair[side]);
@@ -221,6 +229,10 @@ impl Growth<'_> {
         if let Some(sibling) = sibling {
             sibling.best = best_of(1);
         }
+    }
+
+    fn give_up(&mut self, histograms: Vec<Vec<Sums>>) {
+        self.unused.extend((!histograms.is_empty()).then_some(histograms));
     }
 
     /// Each list's rows that go left, and those that go right.
@@ -278,7 +290,7 @@ impl<'a> Splitter for Growth<'a> {
         let best = open.best.filter(|_| may_split)?;
         match self.histograms_left.checked_sub(1) {
             Some(left) => self.histograms_left = left,
-            None => open.histograms.clear(),
+            None => self.give_up(std::mem::take(&mut open.histograms)),
         }
         Some((best, best.gain))
     }
@@ -309,6 +321,8 @@ impl<'a> Splitter for Growth<'a> {
                 large.histograms = open.histograms;
                 self.survey(small, Some(large));
             }
+        } else {
+            self.give_up(open.histograms);
         }
         children.extend([left, right]);
     }
@@ -318,6 +332,7 @@ impl<'a> Splitter for Growth<'a> {
         let step = (self.trees.settings.learning_rate * self.objective.step(open.total))
             .clamp(-1e20, 1e20) as f32;
         self.draft.answer(place.number, step);
+        self.give_up(open.histograms);
         let scores = &mut *self.scores;
         for rows in open.rows {
             rows.iter().for_each(|&row| scores[row as usize] += step);

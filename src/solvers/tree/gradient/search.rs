@@ -125,7 +125,12 @@ impl Objective {
             running += bin;
             *prefix = running;
         }
-        dispatch!(simd_level(), simd => for (first, block) in (0..).step_by(BLOCK).zip(prefixes[..bins.len()].chunks(BLOCK)) {
+        // In a small node, many prefixes leave one side too few rows. Whole vectors are kept.
+        let prefixes = &prefixes[..bins.len()];
+        let from = prefixes.partition_point(|&it| self.rows(it) < self.min_leaf) / 8 * 8;
+        let to = prefixes.partition_point(|&it| self.rows(it) <= rows - self.min_leaf);
+        let allowed = &prefixes[from..to.next_multiple_of(8).clamp(from, bins.len())];
+        dispatch!(simd_level(), simd => for (first, block) in (from..).step_by(BLOCK).zip(allowed.chunks(BLOCK)) {
             // Few blocks hold an improvement, and looking for one vectorises.
             let mut improves = false;
             for &sums in block {
