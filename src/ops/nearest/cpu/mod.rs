@@ -93,6 +93,7 @@ impl DenseIndex {
 /// Queries per kernel call: a multiple of every tile's height, whose sums stay in the first cache.
 const KERNEL_QUERIES: usize = 24;
 
+/// The levels of boxes that are passed over below one which turned hardly any query away.
 const UNTESTED_LEVELS: u32 = 3;
 
 type Span = std::ops::Range<usize>;

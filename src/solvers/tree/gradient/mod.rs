@@ -5,10 +5,13 @@ mod derivatives;
 mod histogram;
 mod search;
 
+use std::sync::Mutex;
+
 use rayon::prelude::*;
 
 use super::ByteRows;
 use super::grower::{Place, Splitter, grow_best_first, partition};
+use crate::base::lock;
 use crate::ops::trees::{Adds, Draft, FlatTree, MISSING};
 use derivatives::Derivatives;
 pub use derivatives::Pair;
@@ -41,6 +44,8 @@ pub struct GradientTrees<'a> {
     rows: &'a ByteRows,
     layout: Layout,
     settings: Settings,
+    /// The histograms of finished nodes. On a wide table, fresh ones would cost much in page faults.
+    unused: Mutex<Vec<Vec<Vec<Sums>>>>,
 }
 
 /// What one unit of a [`Pair`] stands for.
@@ -72,11 +77,7 @@ pub struct Scratch {
     fitted: Vec<u32>,
     carried: Vec<u32>,
     spare: [Vec<u32>; 2],
-    unused: Unused,
 }
-
-/// The histograms of finished nodes. On a wide table, fresh ones would cost much in page faults.
-type Unused = Vec<Vec<Vec<Sums>>>;
 
 impl Scratch {
     /// Where the next tree's derivatives go, one pair per row.
@@ -89,7 +90,12 @@ impl Scratch {
 impl<'a> GradientTrees<'a> {
     /// Gets ready to grow trees.
     pub fn new(rows: &'a ByteRows, settings: Settings) -> Self {
-        Self { rows, layout: Layout::new(rows, settings.min_leaf), settings }
+        Self {
+            rows,
+            layout: Layout::new(rows, settings.min_leaf),
+            settings,
+            unused: Mutex::default(),
+        }
     }
 
     fn count_bits(&self) -> u32 {
@@ -116,7 +122,7 @@ impl<'a> GradientTrees<'a> {
         scores: &mut [f32],
         scratch: &mut Scratch,
     ) -> (FlatTree, Vec<(u32, f64)>) {
-        let Scratch { derivatives, fitted, carried, spare, unused } = scratch;
+        let Scratch { derivatives, fitted, carried, spare } = scratch;
         let steps = derivatives.lighten(round.fitted, round.steps);
         let Settings { max_depth, max_leaves, min_leaf, l2, outputs, .. } = self.settings;
         let objective = Objective {
@@ -136,7 +142,6 @@ impl<'a> GradientTrees<'a> {
             draft: Draft::new(Adds::Value(output as u32)),
             gains: Vec::new(),
             spare,
-            unused,
             histograms_left: KEPT_HISTOGRAM_BYTES / (bins * size_of::<Sums>()).max(1),
         };
         round.fitted.clone_into(fitted);
@@ -184,19 +189,18 @@ struct Growth<'a> {
     draft: Draft,
     gains: Vec<(u32, f64)>,
     spare: &'a mut [Vec<u32>; 2],
-    unused: &'a mut Unused,
     histograms_left: usize,
 }
 
 impl Growth<'_> {
     /// Fills a node's histograms and finds its best split. Does the same for a `sibling` that
     /// holds their parent's histograms, while each group's are still in the cache.
-    fn survey(&mut self, node: &mut Open, mut sibling: Option<&mut Open>) {
+    fn survey(&self, node: &mut Open, mut sibling: Option<&mut Open>) {
         /// Less work than this, in additions to bins, is not worth sharing among threads.
         const SHARED_WORK: usize = 20_000;
-        let mut memory = self.unused.pop().unwrap_or_default();
+        let mut memory = lock(&self.trees.unused).pop().unwrap_or_default();
         let (Self { objective, drawn, derivatives, .. }, groups) =
-            (&*self, &self.trees.layout.groups);
+            (self, &self.trees.layout.groups);
         memory.resize_with(groups.len(), Vec::new);
         let best = |group: &Group, histogram: &mut [Sums], total: Sums| {
             (objective.rows(total) / 2 >= objective.min_leaf)
@@ -231,8 +235,10 @@ impl Growth<'_> {
         }
     }
 
-    fn give_up(&mut self, histograms: Vec<Vec<Sums>>) {
-        self.unused.extend((!histograms.is_empty()).then_some(histograms));
+    fn give_up(&self, histograms: Vec<Vec<Sums>>) {
+        if !histograms.is_empty() {
+            lock(&self.trees.unused).push(histograms);
+        }
     }
 
     /// Each list's rows that go left, and those that go right.
