@@ -5,6 +5,8 @@ use std::f32::consts::LOG2_E;
 use fearless_simd::prelude::*;
 
 const MANTISSA_BITS: u32 = 23;
+/// Adding this rounds to a whole number, and leaves it in the lowest bits.
+pub const ROUNDER: f32 = (3 << (MANTISSA_BITS - 1)) as f32;
 
 /// Two to the power `x`, to about 2e-7. The result stops at 2^-126 and 2^127, so it is never
 /// subnormal or infinite.
@@ -16,8 +18,6 @@ pub fn exp2<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 /// [`exp2`] of an `x` from -126 to 127.
 #[inline(always)]
 pub fn exp2_in_range<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding this rounds to a whole number, and leaves it in the lowest bits.
-    const ROUNDER: f32 = (3 << (MANTISSA_BITS - 1)) as f32;
     // Of least relative error from -1/2 to 1/2, among those that are exact at zero.
     #[expect(clippy::approx_constant, reason = "a fitted coefficient")]
     const POLYNOMIAL: [f32; 6] =

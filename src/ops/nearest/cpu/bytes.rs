@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 use crate::ops::distance::ROUNDING;
 use crate::ops::distance::panel::{PANEL, STRIP, Sums, strip};
+use crate::ops::simd_math::ROUNDER;
 use crate::ops::vector::lane_sum;
 
 /// Past this width a dot product could overflow 32 bits.
@@ -25,7 +26,7 @@ const RUN: usize = 8;
 pub fn query_levels(_level: Level) -> Option<f32> {
     #[cfg(target_arch = "x86_64")]
     if _level.as_avx2().is_some() {
-        return Some(if _level.as_avx512().is_some() { 127.0 } else { 64.0 });
+        return Some(if has_short_sums(_level) { 64.0 } else { 127.0 });
     }
     None
 }
@@ -49,8 +50,6 @@ pub fn encode(level: Level, point: &[f32], levels: f32, words: &mut [u32]) -> Co
         let step = (largest / levels).max(for_runs).max(1e-20);
         let inverse = step.recip();
         let codes = &mut bytemuck::cast_slice_mut::<u32, i8>(words)[..point.len()];
-        // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the lowest bits.
-        const ROUNDER: f32 = 12_582_912.0;
         let mut code_squares = 0i32;
         for (code, value) in codes.iter_mut().zip(point) {
             *code = (value * inverse + ROUNDER).to_bits() as i8;
