@@ -2,6 +2,10 @@
 
 use std::ops::Add;
 
+use fearless_simd::dispatch;
+
+use super::simd_level;
+
 /// Replaces a float if `condition` holds.
 ///
 /// A plain `if` would vectorise to a masked store, which AMD's AVX2 does slowly. The compiler must
@@ -9,6 +13,12 @@ use std::ops::Add;
 #[inline(always)]
 pub fn set_if<T: Copy + Default + Add<Output = T>>(condition: bool, place: &mut T, value: T) {
     *place = (if condition { value } else { *place }) + T::default();
+}
+
+/// Whether `test` holds for no value. It looks at all of them, many at a time.
+#[inline(always)]
+pub fn none<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
+    dispatch!(simd_level(), _ => !values.iter().fold(false, |any, &value| any | test(value)))
 }
 
 /// The dot product. The order of its sum is the same on every processor.
@@ -48,15 +58,15 @@ pub fn lane_sum<T: Copy, U: Copy + Default + Add<Output = U>>(
     term: impl Fn(T) -> U,
 ) -> U {
     let (blocks, rest) = values.as_chunks::<16>();
+    let total = rest.iter().fold(U::default(), |total, &value| total + term(value));
+    if blocks.is_empty() {
+        return total;
+    }
     let mut lanes = [U::default(); 16];
     for block in blocks {
         for (sum, &value) in lanes.iter_mut().zip(block) {
             *sum = *sum + term(value);
         }
-    }
-    let mut total = U::default();
-    for &value in rest {
-        total = total + term(value);
     }
     for half in [8, 4, 2, 1] {
         for lane in 0..half {

@@ -1,11 +1,13 @@
 //! Arrays of fixed-size elements, as NPY, NPZ and IDX hold them.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
 use half::f16;
 
 use super::bytes::{Input, Stream, display_name};
+use super::span::Piece;
 use crate::base::{Error, Result};
 use crate::data::scan::{Block, Chunk, Declared, Field, Layout, Parse, Reader};
 use crate::data::{ImageShape, limits};
@@ -40,15 +42,21 @@ impl Element {
         matches!(self.kind, Kind::Signed | Kind::Unsigned) && self.size == 8
     }
 
-    fn make_little_endian(self, bytes: &mut [u8]) {
+    fn little_endian(self, mut bytes: Cow<'_, [u8]>) -> Cow<'_, [u8]> {
         let unit = match self.kind {
             Kind::Unicode => 4,
             Kind::Bytes => 1,
             _ => self.size,
         };
         if self.is_big_endian && unit > 1 {
-            bytes.chunks_exact_mut(unit).for_each(<[u8]>::reverse);
+            bytes.to_mut().chunks_exact_mut(unit).for_each(<[u8]>::reverse);
         }
+        bytes
+    }
+
+    /// Whether its bytes are those of a table's cell.
+    fn is_cell(self) -> bool {
+        (self.kind, self.size, self.is_big_endian) == (Kind::Float, 4, cfg!(target_endian = "big"))
     }
 
     #[inline(always)]
@@ -130,16 +138,21 @@ impl Array {
         self.shape.iter().skip(1).fold(1, |cells, &axis| cells.saturating_mul(axis))
     }
 
-    fn read(&mut self, rows: usize) -> Result<Vec<u8>> {
+    fn take(&mut self, rows: usize) -> Result<Piece> {
         let count = rows.saturating_mul(self.row_cells()).saturating_mul(self.element.size);
-        let mut bytes = Vec::new();
-        if self.stream.size.is_some_and(|size| count as u64 > size)
-            || self.stream.append(count, &mut bytes)? < count
-        {
-            return Err(Error::input("it ends before all the values that its header promises"));
-        }
-        self.element.make_little_endian(&mut bytes);
-        Ok(bytes)
+        let could_be_there = self.stream.size.is_none_or(|size| count as u64 <= size);
+        (could_be_there.then(|| self.stream.piece(count)).transpose()?)
+            .filter(|piece| piece.len() == count)
+            .ok_or_else(|| Error::input("it ends before all the values that its header promises"))
+    }
+
+    /// All `rows` rows, little-endian.
+    fn whole(&mut self, rows: usize) -> Result<Vec<u8>> {
+        let bytes = match self.take(rows)? {
+            Piece::Held(bytes) => bytes,
+            stored => stored.bytes()?.into_owned(),
+        };
+        Ok(self.element.little_endian(bytes.into()).into_owned())
     }
 
     /// For each cell of a row, how many columns come before its own in column-major order.
@@ -211,7 +224,7 @@ pub(super) fn open(
     }
     let row_bytes = columns * element.size;
     if x.stream.size.is_some_and(|size| rows.saturating_mul(row_bytes) as u64 > size) {
-        x.read(rows)?;
+        x.take(rows)?;
     }
     let declared = |array: &Result<Array, _>| {
         array.as_ref().map_or_else(|&what| Declared::Unusable(what), |array| array.declared(rows))
@@ -233,7 +246,7 @@ pub(super) fn open(
         .collect();
     // No row of a column-major array is whole until its last column has been read.
     let whole = match x.is_column_major && columns > 1 {
-        true => Some(Arc::new((x.read(rows)?, x.column_order()))),
+        true => Some(Arc::new((x.whole(rows)?, x.column_order()))),
         false => None,
     };
     let mut next_row = 0;
@@ -244,21 +257,28 @@ pub(super) fn open(
             return x.stream.append(1, &mut Vec::new()).map(|_| None);
         }
         next_row += count;
-        let (cells, whole) = (x.read(if whole.is_some() { 0 } else { count })?, whole.clone());
+        let (cells, whole) = (x.take(if whole.is_some() { 0 } else { count })?, whole.clone());
         let beside = (others.iter_mut().filter(|(field, _)| plan.wants(*field)))
-            .map(|(field, array)| Ok((*field, array.element, array.read(count)?)))
+            .map(|(field, array)| Ok((*field, array.element, array.take(count)?)))
             .collect::<Result<Vec<_>>>()?;
         let has_codes =
             element.is_long() && (0..columns).any(|field| plan.parse(field) == Parse::Word);
         Ok(Some(Chunk::new(count, move |block| {
+            let beside = (beside.iter())
+                .map(|(field, element, piece)| {
+                    Ok((*field, element, element.little_endian(piece.bytes()?)))
+                })
+                .collect::<Result<Vec<_>>>()?;
             let numbers =
                 beside.iter().map(|(field, element, bytes)| (*field, element.numbers(bytes)));
-            let singles = cells.as_chunks().0.iter().map(|&cell| f32::from_le_bytes(cell));
-            if (element.kind, element.size, whole.is_some()) == (Kind::Float, 4, false)
-                && block.narrow_rows(first as u64 + 1, singles, numbers)
+            let fill = |room: &mut [f32]| cells.copy_to(bytemuck::cast_slice_mut(room));
+            if element.is_cell()
+                && whole.is_none()
+                && block.narrow_rows(first as u64 + 1, fill, numbers)?
             {
                 return Ok(());
             }
+            let cells = element.little_endian(cells.bytes()?);
             let mut gathered = Vec::new();
             for row in 0..count {
                 block.begin_row((first + row + 1) as u64);

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
-use crate::base::{Error, Result, lock};
+use super::span::{Piece, Span};
+use crate::base::{Error, Result};
 use crate::data::limits;
 use crate::data::source::is_stdin;
 
@@ -17,7 +18,7 @@ pub(super) fn display_name(path: &Path) -> String {
 /// A position of its own in a file that others may be reading too.
 #[derive(Clone)]
 pub(super) struct Cursor {
-    file: Arc<Mutex<File>>,
+    file: Arc<File>,
     position: u64,
     pub size: u64,
 }
@@ -25,26 +26,34 @@ pub(super) struct Cursor {
 impl Cursor {
     fn new(file: File) -> io::Result<Self> {
         let size = file.metadata()?.len();
-        Ok(Self { file: Arc::new(Mutex::new(file)), position: 0, size })
+        Ok(Self { file: Arc::new(file), position: 0, size })
     }
 
     pub fn at(&self, position: u64) -> Self {
         Self { position, ..self.clone() }
     }
 
-    fn with_file(
-        &mut self,
-        read: impl FnOnce(&mut File) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let mut file = lock(&self.file);
-        file.seek(SeekFrom::Start(self.position))?;
-        read(&mut file).inspect(|&count| self.position += count as u64)
+    pub fn advance(&mut self, count: u64) {
+        self.position += count;
+    }
+
+    /// How many bytes lie ahead.
+    pub fn left(&self) -> u64 {
+        self.size.saturating_sub(self.position)
+    }
+
+    /// Reads without moving on.
+    pub fn read_ahead(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        cfg_select! {
+            windows => std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, self.position),
+            _ => std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.position),
+        }
     }
 }
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.with_file(|file| file.read(buffer))
+        self.read_ahead(buffer).inspect(|&count| self.advance(count as u64))
     }
 }
 
@@ -110,7 +119,7 @@ impl Input {
     /// The bytes from the start, decompressed. A pipe gives them only once.
     pub fn stream(&mut self) -> Result<Stream> {
         let stored = match &mut self.body {
-            Body::File(file) => Stream::new(file.clone(), Some(file.size)),
+            Body::File(file) => Stream::stored(Span::new(file.clone(), u64::MAX, None), file.size),
             Body::Pipe(pipe) => pipe.take_all(),
         };
         match self.magic[..] {
@@ -130,14 +139,32 @@ impl Input {
 /// Bytes that are read once, in order.
 pub(super) struct Stream {
     peeked: io::Cursor<Vec<u8>>,
-    rest: Box<dyn Read + Send>,
+    rest: Rest,
     /// How many bytes there were at the start, if they are stored as they are.
     pub size: Option<u64>,
 }
 
+enum Rest {
+    Stored(Span),
+    Other(Box<dyn Read + Send>),
+}
+
+impl Read for Rest {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Stored(span) => span.read(buffer),
+            Self::Other(bytes) => bytes.read(buffer),
+        }
+    }
+}
+
 impl Stream {
     pub fn new(bytes: impl Read + Send + 'static, size: Option<u64>) -> Self {
-        Self { peeked: io::Cursor::default(), rest: Box::new(bytes), size }
+        Self { peeked: io::Cursor::default(), rest: Rest::Other(Box::new(bytes)), size }
+    }
+
+    pub fn stored(span: Span, size: u64) -> Self {
+        Self { peeked: io::Cursor::default(), rest: Rest::Stored(span), size: Some(size) }
     }
 
     /// Up to `count` bytes, which stay to be read. Only for a stream that has not been read.
@@ -170,6 +197,16 @@ impl Stream {
         }
         bytes.truncate(end);
         Ok(end - start)
+    }
+
+    /// Takes up to `count` bytes.
+    pub fn piece(&mut self, count: usize) -> Result<Piece> {
+        let is_past_peeked = self.peeked.position() == self.peeked.get_ref().len() as u64;
+        if let (Rest::Stored(span), true) = (&mut self.rest, is_past_peeked) {
+            return Ok(Piece::Stored(span.split_off(count)));
+        }
+        let mut bytes = Vec::new();
+        self.append(count, &mut bytes).map(|_| Piece::Held(bytes))
     }
 
     /// The stream through a decompressor, under the limit on expansion.

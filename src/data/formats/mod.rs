@@ -11,6 +11,7 @@ mod libsvm;
 mod lines;
 mod npy;
 mod parquet;
+mod span;
 mod xlsx;
 
 use std::cell::Cell;

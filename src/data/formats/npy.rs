@@ -1,12 +1,13 @@
 //! NumPy's NPY arrays, and NPZ archives of them.
 
-use std::io::{BufReader, Read};
+use std::io::BufReader;
 
 use ndarray_npy::npy::header::Header;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::array::{self, Array, Element, Kind};
 use super::bytes::{Cursor, Stream, Watched};
+use super::span::{Checksum, Span};
 use crate::base::{Error, Result};
 use crate::data::scan::Reader;
 use crate::data::spelling::{listed, quoted};
@@ -101,25 +102,21 @@ fn member(
     index: usize,
 ) -> Result<Stream> {
     let entry = archive.by_index_raw(index).map_err(Error::input)?;
-    let stored_size = entry.compressed_size().min(file.size);
-    let stored = file.at(entry.data_start().unwrap_or(file.size)).take(stored_size);
-    let stored = Stream::new(stored, Some(stored_size));
-    let bytes = match entry.compression() {
-        CompressionMethod::Stored => stored,
+    let (start, size) = (entry.data_start().unwrap_or(file.size), entry.compressed_size());
+    let size = size.min(file.size);
+    let stored = |checksum| Stream::stored(Span::new(file.at(start), size, checksum), size);
+    let checksum = Checksum::new(entry.crc32(), entry.size());
+    match entry.compression() {
+        CompressionMethod::Stored => Ok(stored(Some(checksum))),
         CompressionMethod::Deflated => {
-            stored.unpacked(|packed| Ok(flate2::read::DeflateDecoder::new(packed)))?
+            let bytes = stored(None).unpacked(|it| Ok(flate2::read::DeflateDecoder::new(it)))?;
+            let mut end = 0;
+            let check = move |read: &[u8]| {
+                end += read.len() as u64;
+                checksum.add(end - read.len() as u64, read)
+            };
+            Ok(Stream::new(Watched(bytes, check), None))
         }
-        other => return Err(Error::input(format!("its compression, {other}, is not supported"))),
-    };
-    let (size, expected) = (bytes.size, entry.crc32());
-    let (mut sum, mut lacking) = (flate2::Crc::new(), entry.size());
-    let checked = Watched(bytes, move |read: &[u8]| {
-        sum.update(read);
-        lacking = lacking.saturating_sub(read.len() as u64);
-        match lacking == 0 && sum.sum() != expected {
-            true => Err(Error::input("it is damaged: a checksum does not match")),
-            false => Ok(()),
-        }
-    });
-    Ok(Stream::new(checked, size))
+        other => Err(Error::input(format!("its compression, {other}, is not supported"))),
+    }
 }

@@ -10,7 +10,7 @@ use crate::base::{Error, Result};
 use crate::data::limits;
 use crate::data::spelling::{is_missing_number, parse_date, quoted, spell_number};
 use crate::ops::simd_level;
-use crate::ops::vector::set_if;
+use crate::ops::vector::{none, set_if};
 
 /// The range of a column's numbers, before they became f32.
 #[derive(Clone, Copy, Debug)]
@@ -265,37 +265,34 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Gives a whole chunk from `line` on: the matrix's `cells`, and the numbers of each field beside
-    /// it. It declines where any of them needs more than copying.
+    /// Gives a whole chunk from `line` on: the matrix's cells, which `fill` writes, and the numbers
+    /// of each field beside it. It declines where any of them needs more than copying.
     pub fn narrow_rows(
         &mut self,
         line: u64,
-        cells: impl ExactSizeIterator<Item = f32>,
+        fill: impl FnOnce(&mut [f32]) -> Result<()>,
         beside: impl Iterator<Item = (usize, Option<Vec<f64>>)>,
-    ) -> bool {
-        let (plan, rows) = (self.plan, cells.len() / self.plan.width.max(1));
+    ) -> Result<bool> {
+        let (plan, rows) = (self.plan, self.cells.len() / self.plan.width.max(1));
         if !plan.is_direct {
-            return false;
+            return Ok(false);
         }
         let mut wide = vec![Vec::new(); plan.wide_slots.len()];
         for (field, numbers) in beside {
             let is_plain = |all: &Vec<f64>| {
                 matches!(plan.parse(field), Parse::Number(_))
-                    && !all.iter().fold(false, |any, it| any | (it.abs() > limits::MAGNITUDE))
+                    && none(all, |it| it.abs() > limits::MAGNITUDE)
             };
-            let Some(numbers) = numbers.filter(is_plain) else { return false };
+            let Some(numbers) = numbers.filter(is_plain) else { return Ok(false) };
             wide[plan.slot(field) - plan.width] = numbers;
         }
-        let mut is_infinite = false;
-        for (cell, value) in self.cells.iter_mut().zip(cells) {
-            (*cell, is_infinite) = (value, is_infinite | value.is_infinite());
-        }
-        if is_infinite || wide.iter().any(|numbers| numbers.len() != rows) {
-            return false;
+        fill(self.cells)?;
+        if !none(self.cells, f32::is_infinite) || wide.iter().any(|numbers| numbers.len() != rows) {
+            return Ok(false);
         }
         self.decoded.jumps.push((0, line));
         (self.decoded.rows, self.decoded.wide) = (rows, wide);
-        true
+        Ok(true)
     }
 
     /// Gives every field of the matrix.

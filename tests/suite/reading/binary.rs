@@ -87,6 +87,29 @@ fn damaged_arrays_are_refused() {
 }
 
 #[test]
+fn a_long_archive_is_read_in_order_and_checked_throughout() {
+    const ROWS: usize = 50_000;
+    let cells = Vec::from_iter((0..2 * ROWS).map(|cell| cell as f32));
+    let y = npy_f64(&[ROWS], &Vec::from_iter((0..ROWS).map(|row| (row % 7) as f64 + 0.5)));
+    for (dtype, spell) in [("<f4", f32::to_le_bytes as fn(_) -> _), (">f4", f32::to_be_bytes)] {
+        let x =
+            npy(dtype, false, &[ROWS, 2], Vec::from_iter(cells.iter().flat_map(|&it| spell(it))));
+        let members = [("x.npy", x), ("y.npy", y.clone())];
+        for method in [Stored, Deflated] {
+            let read = load("a.npz", zip(&members, method), "").unwrap().rows;
+            assert!((0..ROWS).flat_map(|row| read.x.row(row).values()).eq(&cells));
+            assert!((0..ROWS).all(|row| read.y.get(row) == (row % 7) as f64 + 0.5));
+        }
+        for cell in [3, ROWS, 2 * ROWS - 1] {
+            let mut archive = zip(&members, Stored);
+            let at = memchr::memmem::find(&archive, &spell(cells[cell])).unwrap();
+            archive[at + 2] ^= 1;
+            refused(load("a.npz", archive, ""), &["checksum"]);
+        }
+    }
+}
+
+#[test]
 fn idx_takes_its_labels_from_a_second_file() {
     let sandbox = Sandbox::new();
     sandbox.write(
