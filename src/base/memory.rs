@@ -10,9 +10,14 @@ use bytemuck::{Pod, Zeroable};
 /// Faulting in a table 4 KiB at a time can cost more than filling it, and random access to it
 /// then misses the TLB.
 pub fn zeros<T: Zeroable>(len: usize) -> Vec<T> {
-    let mut values: Vec<T> = bytemuck::zeroed_vec(len);
+    try_zeros(len).unwrap_or_else(|| panic!("{len} values do not fit in memory"))
+}
+
+/// The same, or `None` if the system refuses so many.
+pub(crate) fn try_zeros<T: Zeroable>(len: usize) -> Option<Vec<T>> {
+    let mut values: Vec<T> = bytemuck::try_zeroed_vec(len).ok()?;
     prefer_huge_pages(values.as_mut_ptr().cast(), len * size_of::<T>());
-    values
+    Some(values)
 }
 
 /// The system's allocator, with every large block on huge pages as [`zeros`] has them. A program

@@ -10,23 +10,58 @@ use super::{Error, Result};
 ///
 /// A link is followed and the old file's permissions are kept. A device or a pipe is written to
 /// directly, as it cannot be replaced.
-pub(crate) fn replace_file(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+pub(crate) fn replace_file(
+    path: &Path,
+    fill: impl FnOnce(&mut Draft<'_>) -> Result<()>,
+) -> Result<()> {
     let failed = |cause: io::Error| Error::writing(path, cause);
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fill(&mut File::create(path).map_err(failed)?);
+        return fill(&mut Draft::of(&File::create(path).map_err(failed)?));
     }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
     // Unlike a private temporary file, this one gets the permissions of any new file.
-    let mut draft = (tempfile::Builder::new().prefix(".bakeoff-"))
+    let draft = (tempfile::Builder::new().prefix(".bakeoff-"))
         .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))
         .map_err(failed)?;
     if let Some(old) = old {
         draft.as_file().set_permissions(old.permissions()).map_err(failed)?;
     }
-    fill(draft.as_file_mut())?;
+    fill(&mut Draft::of(draft.as_file()))?;
     draft.as_file().sync_all().map_err(failed)?;
     draft.persist(&target).map(drop).map_err(|error| failed(error.error))
+}
+
+/// A new file that sends its bytes on to the disk as they come, so that few are left to wait for.
+pub(crate) struct Draft<'a> {
+    file: &'a File,
+    unsent: usize,
+}
+
+impl<'a> Draft<'a> {
+    const STEP_BYTES: usize = 1 << 20;
+
+    fn of(file: &'a File) -> Self {
+        Self { file, unsent: 0 }
+    }
+}
+
+impl Write for Draft<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(&bytes[..bytes.len().min(Self::STEP_BYTES - self.unsent)])?;
+        self.unsent = (self.unsent + count) % Self::STEP_BYTES;
+        #[cfg(target_os = "linux")]
+        if self.unsent == 0 {
+            let descriptor = std::os::fd::AsRawFd::as_raw_fd(self.file);
+            // SAFETY: the call touches no memory. Any failure shows again when the file is synced.
+            unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 /// [`replace_file`] with content that is at hand.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Loading;
 use crate::base::{Archive, Result, SparseRows, Table, Target, View};
 use crate::data::Outcome;
+use crate::ops::vector::none;
 
 pub fn save_rows(x: &View, archive: &mut Archive) {
     let rows = || (0..x.len()).map(|index| x.row(index));
@@ -23,9 +24,7 @@ pub fn save_rows(x: &View, archive: &mut Archive) {
 pub fn load_rows(archive: &mut Archive, loading: &Loading, rows: usize) -> Result<View> {
     let width = loading.encoding.fill.len();
     let take_cells = |archive: &mut Archive, count: usize| {
-        archive.take("cells", |cells: &[f32]| {
-            cells.len() == count && !cells.iter().any(|cell| cell.is_infinite())
-        })
+        archive.take("cells", |cells: &[f32]| cells.len() == count && none(cells, f32::is_infinite))
     };
     let table = if archive.has("row_lengths") {
         let lengths = archive.take("row_lengths", |lengths: &[u32]| lengths.len() == rows)?;

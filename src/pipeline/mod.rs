@@ -13,6 +13,7 @@ mod resampling;
 mod selection;
 mod stored_encoding;
 mod sweep;
+mod tensors;
 mod trained;
 mod trainer;
 mod update;

@@ -5,6 +5,7 @@ use crate::base::{Archive, Features, Prediction, Result, View};
 use crate::data::{Outcome, Units};
 use crate::device::Device;
 use crate::learners::{Loading, Model, Outputs, Section, log_scores};
+use crate::ops::vector::none;
 use crate::solvers::LossCurve;
 use crate::solvers::network::{Network, Trained, phase_name};
 
@@ -53,7 +54,7 @@ impl NetworkModel {
         under: &Loading,
     ) -> Result<Self> {
         let len = design.network(under)?.parameters();
-        let sound = |values: &[f32]| values.len() == len && values.iter().all(|it| it.is_finite());
+        let sound = |values: &[f32]| values.len() == len && none(values, |it| !it.is_finite());
         let parameters = archive.take("parameters", sound)?;
         let is_finite = |values: &[f64]| values.iter().all(|it| it.is_finite());
         let units = archive.take("output_units", |it| it.len() == 2 && is_finite(it))?;
