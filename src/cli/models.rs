@@ -3,19 +3,19 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
 use super::compute::Compute;
 use super::console;
-use crate::base::{Error, Result, Table, counted, hold_file, replace_file};
+use crate::base::{Error, Result, counted, hold_file, replace_file};
 use crate::data::{Batches, Source};
 use crate::device::{Choice, Device};
 use crate::learners::{Context, Outputs};
 use crate::metrics::Metric;
 use crate::pipeline::TrainedModel;
-use crate::report::{predictions, terminal};
+use crate::report::predictions::Answers;
+use crate::report::terminal;
 
 /// A saved model and the rows to give it.
 #[derive(Args)]
@@ -72,39 +72,18 @@ impl Predict {
             )));
         }
         let (model, mut batches, device) = self.inputs.open(false)?;
-        let outputs = Outputs::with_probabilities(self.proba);
-        model.check_outputs(outputs)?;
-
-        let (schema, mut done) = (model.schema(), 0);
-        let cases = |x: &Arc<Table>| {
-            if self.explain { model.precedents(x.clone()) } else { Ok(Vec::new()) }
-        };
-        // Every row has as many cases as a blank one.
-        let blank = Table::dense(1, schema.columns.len(), vec![f32::NAN; schema.columns.len()]);
-        let sample = cases(&blank.into()).map_err(|error| error.at("--explain"))?.concat();
-        let header = predictions::header(schema, outputs, &sample);
-        let rows = (&mut batches).map(|batch| {
-            let x = Arc::new(batch?.x);
-            Ok(predictions::rows(
-                schema,
-                &model.predict_part(x.clone(), outputs, &mut done)?,
-                &cases(&x)?,
-            ))
-        });
-        let mut parts = std::iter::once(Ok(header)).chain(rows);
+        let answers = Answers::new(&model, Outputs::with_probabilities(self.proba), self.explain)?;
         match &output {
             Some(path) => replace_file(path, |file| {
-                parts.try_for_each(|part: Result<Vec<u8>>| {
-                    file.write_all(&part?).map_err(|cause| Error::writing(path, cause))
-                })
+                let mut write = |text: &[u8]| {
+                    file.write_all(text).map(|()| true).map_err(|cause| Error::writing(path, cause))
+                };
+                answers.write(&mut batches, &mut write).map(drop)
             })?,
-            None => {
-                for part in parts {
-                    if !console::print_bytes(&part?)? {
-                        return Ok(ExitCode::SUCCESS);
-                    }
-                }
+            None if !answers.write(&mut batches, &mut console::print_bytes)? => {
+                return Ok(ExitCode::SUCCESS);
             }
+            None => {}
         }
         finish(&batches, &device)
     }

@@ -35,7 +35,7 @@ impl Report {
             predictions::out_of_fold(
                 &self.folder,
                 &Summary::read(&self.folder)?,
-                console::print_bytes,
+                &mut console::print_bytes,
             )?;
             return Ok(ExitCode::SUCCESS);
         }

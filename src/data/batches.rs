@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::formats::Origin;
 use super::levels::{Found, LevelFinder};
 use super::matched::Matched;
+use super::source::is_stdin;
 use super::{Labelled, Outcome, Schema, Source};
 use crate::base::{Error, Result, Table, Target, Task};
 
@@ -24,6 +25,7 @@ pub struct Batches {
     origin: Origin,
     file: Matched<'static>,
     has_failed: bool,
+    can_stall: bool,
 }
 
 impl Batches {
@@ -64,7 +66,13 @@ impl Batches {
         let file = (origin.open(Some(schema)))
             .and_then(|reader| Matched::new(reader, source, schema, with_target, usual_weight))
             .map_err(|error| origin.blame(error))?;
-        Ok(Self { origin, file, has_failed: false })
+        let can_stall = source.path.as_deref().is_some_and(|it| is_stdin(it) || !it.is_file());
+        Ok(Self { origin, file, has_failed: false, can_stall })
+    }
+
+    /// Whether the next batch may be any time in coming, as from a pipe.
+    pub(crate) fn can_stall(&self) -> bool {
+        self.can_stall
     }
 
     /// Of [growing](Batches::growing) batches: the next one, or else all the rest in one, and the

@@ -3,6 +3,8 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use bakeoff::base::Task;
 use bakeoff::data::{Batches, Source};
@@ -155,7 +157,19 @@ fn no_command_destroys_its_input_or_an_earlier_output() {
     train("k=2", "m").succeeded();
 }
 
-/// The input never ends, so only a command that streams can answer at all.
+#[test]
+fn a_long_file_gets_every_answer_in_order_whatever_the_threads() {
+    let sandbox = trained("u,y\n0,0.5\n1,1.5\n2,2.5\n", &["--set", "k=1"]);
+    let cells = || (0..300_000_u64).map(|row| row * row / 7 % 3);
+    let (rows, answers) = (cells().map(|u| format!("{u}\n")), cells().map(|u| format!("{u}.5\n")));
+    let (rows, answers) = (String::from_iter(rows), String::from_iter(answers));
+    for threads in ["1", "3"] {
+        predicted(&sandbox, &format!("u\n{rows}"), &["--threads", threads, "-o", "p.csv"]);
+        assert!(sandbox.read("p.csv") == format!("prediction\n{answers}"));
+    }
+}
+
+/// The input never ends, so only a command that streams can answer at all. Then it stalls.
 #[test]
 fn prediction_streams_and_ends_quietly_on_a_closed_pipe() {
     let sandbox = trained(SHAPES, &["--set", "k=1"]);
@@ -167,17 +181,25 @@ fn prediction_streams_and_ends_quietly_on_a_closed_pipe() {
         .spawn()
         .unwrap();
     let mut input = child.stdin.take().unwrap();
+    let (tell, news) = std::sync::mpsc::channel();
     let feeder = std::thread::spawn(move || {
         const GIVE_UP_AFTER: usize = 5000;
         let rows = "1,0\n".repeat(10_000);
-        input.write_all(b"u,v\n")?;
-        (0..GIVE_UP_AFTER).try_for_each(|_| input.write_all(rows.as_bytes()))
+        input.write_all(b"u,v\n").unwrap();
+        let is_done = |_| input.write_all(rows.as_bytes()).is_err() || news.try_recv().is_ok();
+        let was_stopped = (0..GIVE_UP_AFTER).any(is_done);
+        // The pipe stays open until the command has ended.
+        let mut waits = std::iter::repeat_with(|| news.recv_timeout(Duration::from_secs(60)));
+        was_stopped && waits.find_map(Result::err) == Some(RecvTimeoutError::Disconnected)
     });
-    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    assert_eq!(lines.take(2).map(Result::unwrap).collect::<Vec<_>>(), ["prediction", "Low"]);
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(Vec::from_iter(lines.by_ref().take(2)), ["prediction", "Low"]);
+    tell.send(()).unwrap();
+    drop(lines);
     let ended = child.wait_with_output().unwrap();
+    drop(tell);
     assert_eq!((ended.status.code(), &*ended.stderr), (Some(0), &b""[..]));
-    assert!(feeder.join().unwrap().is_err(), "the command read all its input");
+    assert!(feeder.join().unwrap(), "the command waited for the end of its input");
 }
 
 #[test]
