@@ -1,5 +1,7 @@
 //! Classes and probabilities from scores that are logarithms of probabilities, up to a constant.
 
+use std::hint::select_unpredictable;
+
 use ndarray::Array2;
 use rayon::prelude::*;
 
@@ -9,18 +11,32 @@ use crate::base::Prediction;
 /// `scores` has a value for each row and each of `count` classes, where minus infinity rules a
 /// class out. A tie goes to the lower class.
 pub fn prediction(mut scores: Vec<f64>, count: usize, outputs: Outputs) -> Prediction {
-    let of_row = |scores: &mut [f64]| {
-        let best = (1..count).fold(0, |best, it| if scores[it] > scores[best] { it } else { best });
-        if outputs.probabilities {
-            let top = scores[best];
-            scores.iter_mut().for_each(|it| *it = if *it == top { 1.0 } else { (*it - top).exp() });
-            let total: f64 = scores.iter().sum();
-            scores.iter_mut().for_each(|odds| *odds /= total);
-        }
-        best as u32
-    };
-    let labels: Vec<u32> = scores.par_chunks_mut(count).with_min_len(1024).map(of_row).collect();
+    const RUN: usize = 1024;
+    let mut labels = vec![0; scores.len() / count];
+    labels.par_chunks_mut(RUN).zip(scores.par_chunks_mut(RUN * count)).for_each(
+        |(labels, lines)| {
+            for (label, scores) in labels.iter_mut().zip(lines.chunks_exact_mut(count)) {
+                *label = best(scores) as u32;
+                if outputs.probabilities {
+                    let top = scores[*label as usize];
+                    scores
+                        .iter_mut()
+                        .for_each(|it| *it = if *it == top { 1.0 } else { (*it - top).exp() });
+                    let total: f64 = scores.iter().sum();
+                    scores.iter_mut().for_each(|odds| *odds /= total);
+                }
+            }
+        },
+    );
     let probabilities = (outputs.probabilities)
         .then(|| Array2::from_shape_vec((labels.len(), count), scores).expect("whole rows"));
     Prediction::Classes { labels, probabilities }
+}
+
+/// The place of the first highest score.
+#[inline]
+pub fn best(scores: &[f64]) -> usize {
+    // The outcome is as good as random, so a branch would often be mispredicted.
+    let higher = |best: usize, it: usize| select_unpredictable(scores[it] > scores[best], it, best);
+    (1..scores.len()).fold(0, higher)
 }

@@ -54,10 +54,21 @@ impl LinearModel {
         let (all, width) =
             (margins(x, &coefficients.concat()), outputs_for(models[0].classes.as_ref()));
         let of_model = |(index, model): (usize, &&Self)| {
-            let rows = all.chunks_exact(width).skip(index).step_by(models.len());
+            let rows =
+                all.chunks_exact(width * models.len()).map(|it| &it[index * width..][..width]);
             let Some((present, count)) = &model.classes else {
                 return Prediction::Values(rows.map(|margins| margins[0]).collect());
             };
+            if !outputs.probabilities {
+                let class = |margins: &[f64]| match margins {
+                    [odds] => present[usize::from(*odds > 0.0).min(present.len() - 1)],
+                    _ => present[log_scores::best(margins)],
+                };
+                return Prediction::Classes {
+                    labels: rows.map(class).collect(),
+                    probabilities: None,
+                };
+            }
             let mut scores = vec![f64::NEG_INFINITY; x.len() * count];
             for (scores, margins) in scores.chunks_exact_mut(*count).zip(rows) {
                 scores[present[0] as usize] = 0.0;

@@ -61,11 +61,14 @@ impl Evaluation {
     }
 }
 
+/// A run of rows is one thread's task.
+const MOST_RUN: usize = 256;
+const RUN_CELLS: usize = 1 << 16;
+
 /// Per row of `x` and output: the intercept plus the features times their coefficients.
 ///
 /// This reads each cell once, so it would gain nothing from an upload to a GPU.
 pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
-    const RUN: usize = 256;
     let features = Features::new(&x.encoding);
     let outputs: Vec<&[f64]> = coefficients.chunks_exact(1 + features.width()).collect();
     let as_lists = x.table.is_sparse() || features.width() > 4 * x.table.columns();
@@ -73,11 +76,19 @@ pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
     let by_term: Option<Vec<f64>> = (!as_lists && outputs.len() >= 16).then(|| {
         (0..=features.width()).flat_map(|term| outputs.iter().map(move |it| it[term])).collect()
     });
+    // Short rows would leave the vectors empty, so they go a column at a time.
+    let by_column = !as_lists && x.encoding.nominal.is_empty() && features.width() < 16;
+    let run = (RUN_CELLS * x.table.rows() / x.table.stored_cells().max(1)).clamp(1, MOST_RUN);
     let mut all = vec![0.0; x.len() * outputs.len()];
-    all.par_chunks_mut(RUN * outputs.len().max(1)).enumerate().for_each(|(run, lines)| {
+    all.par_chunks_mut(run * outputs.len().max(1)).enumerate().for_each(|(number, lines)| {
+        // A fresh page that is read before it is written faults twice.
+        lines.fill(0.0);
+        if by_column && by_term.is_none() {
+            return add_columns(x, &features, &outputs, number * run, lines);
+        }
         let mut values = vec![0.0; if as_lists { 0 } else { features.width() }];
         dispatch!(simd_level(), _ => {
-            for (row, line) in (run * RUN..).zip(lines.chunks_exact_mut(outputs.len())) {
+            for (row, line) in (number * run..).zip(lines.chunks_exact_mut(outputs.len())) {
                 if as_lists {
                     features.each(x.row(row), |feature, value| {
                         for (margin, output) in line.iter_mut().zip(&outputs) {
@@ -100,4 +111,29 @@ pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
         });
     });
     all
+}
+
+/// [`margins`] of dense, numeric rows from `first` on. The sums are in the order of [`dot`]'s.
+fn add_columns(
+    x: &View,
+    features: &Features<'_>,
+    outputs: &[&[f64]],
+    first: usize,
+    lines: &mut [f64],
+) {
+    let rows = lines.len() / outputs.len();
+    let (mut column, mut sums) = ([0.0; MOST_RUN], vec![0.0; lines.len()]);
+    dispatch!(simd_level(), _ => {
+        for feature in 0..features.width() {
+            features.write_column(x, feature, first, &mut column[..rows]);
+            for (sums, output) in sums.chunks_exact_mut(rows).zip(outputs) {
+                add_scaled(sums, output[1 + feature], &column);
+            }
+        }
+        for (index, (sums, output)) in sums.chunks_exact(rows).zip(outputs).enumerate() {
+            for (line, sum) in lines.chunks_exact_mut(outputs.len()).zip(sums) {
+                line[index] += output[0] + sum;
+            }
+        }
+    });
 }
