@@ -18,12 +18,26 @@ impl CodeSet {
     pub fn has(&self, code: u8) -> bool {
         self.0[usize::from(code / 32)] >> (code % 32) & 1 == 1
     }
+
+    /// Adds `code`.
+    #[inline]
+    pub fn insert(&mut self, code: u8) {
+        self.0[usize::from(code / 32)] |= 1 << (code % 32);
+    }
+
+    /// How many of its codes are below `code`.
+    #[inline]
+    pub fn count_below(&self, code: u8) -> u8 {
+        let (whole, own) = (&self.0[..usize::from(code / 32)], self.0[usize::from(code / 32)]);
+        let in_own = (own & ((1 << (code % 32)) - 1)).count_ones();
+        (whole.iter().map(|word| word.count_ones()).sum::<u32>() + in_own) as u8
+    }
 }
 
 impl FromIterator<u8> for CodeSet {
     fn from_iter<I: IntoIterator<Item = u8>>(codes: I) -> Self {
         let mut set = Self::default();
-        codes.into_iter().for_each(|code| set.0[usize::from(code / 32)] |= 1 << (code % 32));
+        codes.into_iter().for_each(|code| set.insert(code));
         set
     }
 }
@@ -266,15 +280,22 @@ impl FlatTree {
         }
     }
 
-    /// Visits each tested slot, and puts the one that `visit` returns, below `slots`, in its place.
-    pub(super) fn renumber(&mut self, slots: usize, mut visit: impl FnMut(u32) -> u32) {
-        let mut checked = |slot| Some(visit(slot)).filter(|&new| (new as usize) < slots).unwrap();
+    /// Visits each test's slot, with its last left code unless it tests a set. The slot that `visit`
+    /// returns, which is below `slots`, takes its place, and the code may be lowered.
+    pub(super) fn renumber(
+        &mut self,
+        slots: usize,
+        mut visit: impl FnMut(u32, Option<&mut u8>) -> u32,
+    ) {
+        let checked = |slot: u32| Some(slot).filter(|&slot| (slot as usize) < slots).unwrap();
         for (node, index) in self.parts.nodes.iter_mut().zip(0..) {
             if node.child() != index && node.link & IS_SET == 0 {
-                node.test = checked(node.test >> 8) << 8 | node.test & 0xff;
+                let mut last = node.test as u8;
+                let slot = checked(visit(node.test >> 8, Some(&mut last)));
+                node.test = slot << 8 | u32::from(last.min(node.test as u8));
             }
         }
-        self.parts.sets.iter_mut().for_each(|set| set.slot = checked(set.slot));
+        self.parts.sets.iter_mut().for_each(|set| set.slot = checked(visit(set.slot, None)));
         self.slots = slots;
     }
 }

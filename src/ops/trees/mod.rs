@@ -11,6 +11,7 @@ mod gpu;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod thinning;
 
 use std::sync::{Arc, Mutex};
 
@@ -41,23 +42,10 @@ pub struct Request<'a> {
 impl Ensemble {
     /// The trees must have been finished for this coding and this many outputs.
     pub fn new(mut coding: Coding, mut trees: Vec<FlatTree>, outputs: usize) -> Self {
-        // Of a wide table, only the slots that some tree tests are worth coding.
         const MANY_SLOTS: usize = 128;
-        let slots = coding.slots.len();
-        assert!(trees.iter().all(|tree| tree.slots == slots));
-        if slots > MANY_SLOTS {
-            let mut is_tested = vec![false; slots];
-            for tree in &mut trees {
-                tree.renumber(slots, |slot| {
-                    is_tested[slot as usize] = true;
-                    slot
-                });
-            }
-            let tested: Vec<usize> = (0..slots).filter(|&slot| is_tested[slot]).collect();
-            let mut numbers = vec![0; slots];
-            tested.iter().zip(0..).for_each(|(&slot, number)| numbers[slot] = number);
-            trees.iter_mut().for_each(|tree| tree.renumber(tested.len(), |s| numbers[s as usize]));
-            coding.slots = tested.iter().map(|&slot| coding.slots[slot].clone()).collect();
+        assert!(trees.iter().all(|tree| tree.slots == coding.slots.len()));
+        if coding.slots.len() > MANY_SLOTS {
+            coding = thinning::thinned(coding, &mut trees);
         }
         Self { coding, trees, outputs, uploaded: Mutex::default() }
     }
