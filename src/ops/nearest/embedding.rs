@@ -146,21 +146,22 @@ impl Embedding {
 
     /// The points of `view`'s rows at `positions`.
     pub fn points(&self, view: &View, positions: &[u32]) -> Points {
-        const AHEAD: usize = 4;
+        let ahead = (128 / self.width).clamp(4, 32);
         let mut coordinates = vec![0.0; positions.len() * self.width];
         let mut errors = vec![0.0; positions.len()];
         let mut cells = vec![0.0; if view.table.is_sparse() { view.table.columns() } else { 0 }];
         let mut direction = vec![0.0; self.mean_direction.as_ref().map_or(0, Vec::len)];
         // In a loop of their own, the misses on scattered positions overlap.
         let rows: Vec<Row<'_>> = positions.iter().map(|&it| view.row(it as usize)).collect();
-        dispatch!(self.level, _ => {
-            for (index, point) in coordinates.chunks_exact_mut(self.width).enumerate() {
-                if let Some(later) = rows.get(index + AHEAD) {
+        rows.iter().take(ahead).for_each(|row| prefetch(row.values()));
+        dispatch!(self.level, _ => with_short_known(self.width, #[inline(always)] |width| {
+            for (index, point) in coordinates.chunks_exact_mut(width).enumerate() {
+                if let Some(later) = rows.get(index + ahead) {
                     prefetch(later.values());
                 }
                 errors[index] = self.place(rows[index].dense(&mut cells), &mut direction, point);
             }
-        });
+        }));
         Points { coordinates, errors }
     }
 
@@ -226,6 +227,18 @@ impl Embedding {
             }
             first += slots(column);
         }
+    }
+}
+
+/// Compiles `work` apart for each of the widths at which a loop's overhead would outweigh its body.
+#[inline(always)]
+pub fn with_short_known(width: usize, mut work: impl FnMut(usize)) {
+    match width {
+        1 => work(1),
+        2 => work(2),
+        3 => work(3),
+        4 => work(4),
+        _ => work(width),
     }
 }
 

@@ -34,8 +34,14 @@ impl DenseIndex {
     pub fn new(goal: &Goal, precision: Option<Precision>) -> Self {
         let embedding = Embedding::new(goal);
         let sketcher = Sketcher::new(&embedding, &goal.rows);
-        let tree = Tree::new(&sketcher.sketch(&embedding, &goal.rows));
-        let panels = Panels::new(goal, &embedding, &tree, precision);
+        let sketches = sketcher.sketch(&embedding, &goal.rows);
+        let tree = Tree::new(&sketches);
+        let whole = sketcher.keeps_whole_points().then_some(sketches);
+        let points = |rows: &[u32]| match &whole {
+            Some(sketches) => sketches.points(rows),
+            None => embedding.points(&goal.rows, rows),
+        };
+        let panels = Panels::new(goal, &embedding, &tree, precision, points);
         Self { embedding, sketcher, tree, panels }
     }
 
@@ -61,11 +67,7 @@ impl DenseIndex {
                     goal,
                     homes,
                     packed: self.panels.pack_queries(self.embedding.points(queries, &positions)),
-                    sketches: positions
-                        .iter()
-                        .flat_map(|&query| sketches.of(query))
-                        .copied()
-                        .collect(),
+                    sketches: self.tree.padded(&sketches, &positions),
                     sketch_errors: positions
                         .iter()
                         .map(|&query| sketches.errors[query as usize])
@@ -163,7 +165,7 @@ impl Batch<'_> {
             return self.scan(node.first_leaf, near);
         }
         let typical = self.stack[near.start + near.len() / 2] as usize;
-        let side = tree.side(node, &self.sketches[typical * sketcher.width..]);
+        let side = tree.side(node, &self.sketches[typical * tree.width..]);
         let children = tree.children(node);
         // Below a box that turned hardly any query away, the next ones are unlikely to.
         let is_futile = is_tested && 64 * (count - near.len()) <= count && count >= KERNEL_QUERIES;

@@ -50,6 +50,7 @@ impl Panels {
         embedding: &Embedding,
         tree: &Tree,
         precision: Option<Precision>,
+        points_of: impl Fn(&[u32]) -> Points + Sync,
     ) -> Self {
         let codable = embedding.norm == Norm::Squares && embedding.width <= bytes::MOST_WIDTH;
         let query_levels = bytes::query_levels(goal.level).filter(|&levels| match precision {
@@ -67,7 +68,7 @@ impl Panels {
                 let mut own =
                     Leaf { errors: zeros, largest_error: 0.0, steps: zeros, squares: zeros };
                 for (first, rows) in (0..).step_by(run).zip(tree.rows_of(leaf).chunks(run)) {
-                    let points = embedding.points(&goal.rows, rows);
+                    let points = points_of(rows);
                     let mut packed =
                         pack(goal.level, points, query_levels.and(Some(bytes::ROW_LEVELS)));
                     if query_levels.is_some() {

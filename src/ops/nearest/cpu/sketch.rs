@@ -8,17 +8,17 @@ use fearless_simd::dispatch;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
-use crate::base::View;
-use crate::base::memory::zeros;
+use crate::base::memory::{prefetch, zeros};
+use crate::base::{View, picked};
 use crate::ops::distance::{Norm, ROUNDING};
 use crate::ops::matmul::product_on_one_core;
-use crate::ops::nearest::embedding::Embedding;
+use crate::ops::nearest::embedding::{Embedding, Points, with_short_known};
 use crate::ops::simd_level;
 use crate::ops::vector::{add_scaled, dot, lane_sum};
 
-/// A sketch's width is a multiple of this.
+/// Sketches are compared this many coordinates at a time, with zeros to fill the last block.
 pub const BLOCK: usize = 16;
-const MOST_AXES: usize = 64;
+pub const MOST_AXES: usize = 64;
 const SAMPLE_ROWS: usize = 1024;
 const POWER_STEPS: usize = 6;
 
@@ -32,6 +32,8 @@ pub struct Sketcher {
 
 #[derive(Debug)]
 enum Map {
+    /// A point this narrow is its own sketch.
+    Whole,
     Axes(Vec<usize>),
     /// [`BLOCK`] directions, one after another, each of length one or zero.
     Directions(Vec<f32>),
@@ -50,6 +52,23 @@ impl Sketches {
     pub fn of(&self, row: u32) -> &[f32] {
         &self.coordinates[row as usize * self.width..][..self.width]
     }
+
+    /// The sketches of scattered `rows`, as points.
+    pub fn points(&self, rows: &[u32]) -> Points {
+        rows.iter().for_each(|&row| prefetch(self.of(row)));
+        let (errors, mut coordinates) =
+            (picked(&self.errors, rows), vec![0.0; rows.len() * self.width]);
+        with_short_known(
+            self.width,
+            #[inline(always)]
+            |width| {
+                for (point, &row) in coordinates.chunks_exact_mut(width).zip(rows) {
+                    point.copy_from_slice(&self.coordinates[row as usize * width..][..width]);
+                }
+            },
+        );
+        Points { coordinates, errors }
+    }
 }
 
 impl Sketcher {
@@ -61,7 +80,10 @@ impl Sketcher {
         };
         // Rows this few and wide fill too few leaves for pruning to repay their sketches.
         if rows.len() <= embedding.width.min(SAMPLE_ROWS * 2) && embedding.width > MOST_AXES {
-            return Self { width: BLOCK, norm, map: Map::Axes(Vec::new()) };
+            return Self { width: 1, norm, map: Map::Axes(Vec::new()) };
+        }
+        if embedding.width <= if norm == Norm::Squares { BLOCK } else { MOST_AXES } {
+            return Self { width: embedding.width, norm, map: Map::Whole };
         }
         let count = (rows.len() / 8).clamp(1, SAMPLE_ROWS).min((4 << 20) / embedding.width + 1);
         let positions: Vec<u32> =
@@ -69,14 +91,18 @@ impl Sketcher {
         let sample = embedding.points(rows, &positions).coordinates;
         let sample =
             ArrayView2::from_shape((count, embedding.width), &sample).expect("one point per row");
-        if norm == Norm::Squares && embedding.width > BLOCK {
+        if norm == Norm::Squares {
             return Self { width: BLOCK, norm, map: Map::Directions(leading_directions(sample)) };
         }
         let spread = sample.map_axis(ndarray::Axis(0), |column| column.dot(&column));
         let mut axes: Vec<usize> = (0..embedding.width).collect();
         axes.sort_by(|&a, &b| spread[b].total_cmp(&spread[a]));
         axes.truncate(MOST_AXES);
-        Self { width: axes.len().next_multiple_of(BLOCK), norm, map: Map::Axes(axes) }
+        Self { width: axes.len(), norm, map: Map::Axes(axes) }
+    }
+
+    pub fn keeps_whole_points(&self) -> bool {
+        matches!(self.map, Map::Whole)
     }
 
     pub fn sketch(&self, embedding: &Embedding, view: &View) -> Sketches {
@@ -99,6 +125,7 @@ impl Sketcher {
 
     fn project(&self, width: usize, points: &[f32], sketches: &mut [f32], errors: &mut [f32]) {
         match &self.map {
+            Map::Whole => sketches.copy_from_slice(points),
             Map::Axes(axes) => {
                 for (sketch, point) in
                     sketches.chunks_exact_mut(self.width).zip(points.chunks_exact(width))
