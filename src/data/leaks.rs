@@ -95,16 +95,15 @@ fn parts_classes(cells: impl Iterator<Item = (f64, usize)>, labels: &[u32], coun
 
 /// Whether the pairs lie on a line, up to rounding.
 fn is_linear(pairs: impl Iterator<Item = (f64, f64)>) -> bool {
-    let (mut count, mut mean_x, mut mean_y) = (0.0, 0.0, 0.0);
+    // Sums are measured from the first pair, which keeps the digits of timestamps.
+    let (mut first, mut count, mut sum_x, mut sum_y) = (None, 0.0, 0.0, 0.0);
     let (mut xx, mut yy, mut xy) = (0.0_f64, 0.0_f64, 0.0_f64);
-    for (x, y) in pairs {
-        count += 1.0;
-        let (gap_x, gap_y) = (x - mean_x, y - mean_y);
-        mean_x += gap_x / count;
-        mean_y += gap_y / count;
-        xx += gap_x * (x - mean_x);
-        yy += gap_y * (y - mean_y);
-        xy += gap_x * (y - mean_y);
+    for pair in pairs {
+        let origin = first.get_or_insert(pair);
+        let (x, y) = (pair.0 - origin.0, pair.1 - origin.1);
+        (count, sum_x, sum_y) = (count + 1.0, sum_x + x, sum_y + y);
+        (xx, yy, xy) = (xx + x * x, yy + y * y, xy + x * y);
     }
-    xy.abs() > 0.9999 * xx.sqrt() * yy.sqrt()
+    let spread = |squares: f64, sum: f64| (squares - sum / count * sum).sqrt();
+    (xy - sum_x / count * sum_y).abs() > 0.9999 * spread(xx, sum_x) * spread(yy, sum_y)
 }
