@@ -91,6 +91,9 @@ impl Target {
     #[must_use]
     pub fn select(&self, rows: &[u32]) -> Self {
         match self {
+            _ if rows.len() == self.rows() && rows.iter().copied().eq(0..rows.len() as u32) => {
+                self.clone()
+            }
             Self::Classes { labels, count } => Self::Classes {
                 labels: rows.iter().map(|&row| labels[row as usize]).collect(),
                 count: *count,

@@ -253,7 +253,7 @@ fn summarise_beside(
     }
     if parse != Parse::Word {
         let mut sums = Sums::EMPTY;
-        numbers(rows, field, parse)?.into_iter().for_each(|value| sums.add(value, 1));
+        numbers(rows, field, parse)?.iter().for_each(|&value| sums.add(value, 1));
         summary.kind =
             if matches!(parse, Parse::Date(_)) { ColumnType::Date } else { ColumnType::Numeric };
         (summary.missing, summary.range) = (rows.count - sums.count, sums.range(|value| value));

@@ -1,6 +1,8 @@
 //! Settles the task, and turns the fields beside the table into outcomes, weights and groups.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -10,7 +12,8 @@ use super::scan::{Declared, Parse, Rows, Seen};
 use super::spelling::{Notation, is_missing_number, listed, quoted, spell_number};
 use super::survey::Survey;
 use super::{Outcome, Source, limits};
-use crate::base::{Error, Result, Target, Task};
+use crate::base::{Error, Result, Target, Task, picked};
+use crate::ops::vector::none;
 
 /// Whole numbers are classes when there are at most this many, and each repeats.
 const FEW_CLASSES: usize = 20;
@@ -70,12 +73,13 @@ impl Outcomes {
                     )));
                 }
                 notices.push(format!("The task is regression on {name}{reason}."));
-                let (values, kept) = present(numbers(rows, field, parse)?, |value| !value.is_nan());
-                (Target::Values(values.into()), Outcome::Values, kept)
+                let (values, kept) =
+                    present(&numbers(rows, field, parse)?, |value| !value.is_nan());
+                (Target::Values(values), Outcome::Values, kept)
             }
             Task::Classification => {
                 let Categories { names, of_row, absent } = Categories::new(rows, field)?;
-                let (labels, kept) = present(of_row, |&label| label != Categories::MISSING);
+                let (labels, kept) = present(&of_row, |label| label != Categories::MISSING);
                 check_classes(&names, labels.len(), &name, source.task.is_some())?;
                 let positive = positive_class(&names, &labels, source.positive.as_deref())?;
                 let detail = match names.len() {
@@ -95,11 +99,7 @@ impl Outcomes {
                 if *layout.declared(field) == Declared::Unknown {
                     notices.extend(doubt_about_levels(&layout.name(field), &names));
                 }
-                (
-                    Target::Classes { labels: labels.into(), count },
-                    Outcome::Classes { names, positive },
-                    kept,
-                )
+                (Target::Classes { labels, count }, Outcome::Classes { names, positive }, kept)
             }
         };
         if y.rows() == 0 {
@@ -131,17 +131,16 @@ pub(super) fn dropped_notice(count: usize) -> Option<String> {
 }
 
 /// The values that are present, and their rows unless all are.
-pub(super) fn present<T>(
-    mut values: Vec<T>,
-    is_present: impl Fn(&T) -> bool,
-) -> (Vec<T>, Option<Vec<u32>>) {
-    if values.iter().all(&is_present) {
-        return (values, None);
+pub(super) fn present<T: Copy>(
+    values: &[T],
+    is_present: impl Fn(T) -> bool,
+) -> (Arc<[T]>, Option<Vec<u32>>) {
+    if none(values, |value| !is_present(value)) {
+        return (values.into(), None);
     }
-    let kept =
-        (0..).zip(&values).filter(|(_, value)| is_present(value)).map(|(row, _)| row).collect();
-    values.retain(is_present);
-    (values, Some(kept))
+    let kept: Vec<u32> =
+        (0..values.len() as u32).filter(|&row| is_present(values[row as usize])).collect();
+    (picked(values, &kept), Some(kept))
 }
 
 fn infer_task(values: &Numbers, hint: Option<Task>, name: &str) -> Result<(Task, &'static str)> {
@@ -212,9 +211,12 @@ fn positive_class(names: &[String], labels: &[u32], asked: Option<&str>) -> Resu
 }
 
 /// A field beside the table, as numbers. `parse` applies if it was read as words.
-pub(super) fn numbers(rows: &Rows, field: usize, parse: Parse) -> Result<Vec<f64>> {
+pub(super) fn numbers(rows: &Rows, field: usize, parse: Parse) -> Result<Cow<'_, [f64]>> {
     let numbers = Numbers::new(rows, field, parse)?;
-    Ok(numbers.cells.iter().map(|&cell| numbers.of_cell(cell)).collect())
+    Ok(match numbers.words {
+        Some(_) => numbers.cells.iter().map(|&cell| numbers.of_cell(cell)).collect(),
+        None => numbers.cells.into(),
+    })
 }
 
 struct Numbers<'r> {
@@ -283,14 +285,18 @@ impl Categories {
     }
 
     fn of_numbers(cells: &[f64]) -> Self {
+        const RUN: usize = 1 << 16;
         let key = |value: &f64| (value + 0.0).to_bits();
-        let mut numbers: HashMap<u64, u32, foldhash::fast::RandomState> = HashMap::default();
-        for same in cells.chunk_by(|a, b| a == b).filter(|same| !same[0].is_nan()) {
-            numbers.insert(key(&same[0]), 0);
-        }
-        let mut values: Vec<f64> = numbers.keys().map(|&bits| f64::from_bits(bits)).collect();
+        let distinct = |cells: &[f64]| {
+            let mut keys: HashSet<u64, foldhash::fast::RandomState> = HashSet::default();
+            cells.iter().filter(|cell| !cell.is_nan()).for_each(|cell| _ = keys.insert(key(cell)));
+            keys.into_iter().map(f64::from_bits)
+        };
+        let mut values: Vec<f64> = cells.par_chunks(RUN).flat_map_iter(distinct).collect();
         values.sort_unstable_by(f64::total_cmp);
-        numbers.extend(values.iter().map(key).zip(0..));
+        values.dedup();
+        let numbers: HashMap<u64, u32, foldhash::fast::RandomState> =
+            values.iter().map(key).zip(0..).collect();
         let spelled = |&value: &f64| {
             let mut name = String::new();
             spell_number(value, &mut name);
@@ -299,7 +305,8 @@ impl Categories {
         Self {
             names: values.iter().map(spelled).collect(),
             of_row: cells
-                .iter()
+                .par_iter()
+                .with_min_len(RUN)
                 .map(|cell| *numbers.get(&key(cell)).unwrap_or(&Self::MISSING))
                 .collect(),
             absent: Vec::new(),

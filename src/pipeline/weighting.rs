@@ -72,6 +72,9 @@ fn totals_by_class(
 
 /// Refuses classes that leave nothing to tell apart.
 pub(crate) fn check_classes(data: &Dataset) -> Result<()> {
+    if data.rows.y.classes() == 0 {
+        return Ok(());
+    }
     let totals = class_totals(&data.rows, &(0..data.rows.y.rows() as u32).collect::<Vec<_>>());
     if totals.iter().filter(|&&total| total > 0.0).count() == 1 {
         let target = &data.schema.target;

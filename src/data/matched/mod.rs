@@ -228,8 +228,8 @@ impl<'a> Matched<'a> {
     fn outcomes(&mut self, rows: &Rows, field: usize) -> Result<(Target, Option<Vec<u32>>)> {
         let Some(finder) = &mut self.class_finder else {
             let values = numbers(rows, field, self.plan.parse(field))?;
-            let (values, kept) = present(values, |value| !value.is_nan());
-            return Ok((Target::Values(values.into()), kept));
+            let (values, kept) = present(&values, |value| !value.is_nan());
+            return Ok((Target::Values(values), kept));
         };
         let Categories { names, of_row, .. } = Categories::new(rows, field)?;
         let class_of = |name: String| match finder.find(&name) {
@@ -261,9 +261,9 @@ impl<'a> Matched<'a> {
             _ => classes[level as usize],
         };
         let cells = rows.wide(field).expect("fields beside the table are kept wide");
-        let labels = of_row.iter().zip(cells).map(label).collect();
-        let (labels, kept) = present(labels, |&class| class != Categories::MISSING);
-        Ok((Target::Classes { labels: labels.into(), count: self.classes.len() }, kept))
+        let labels: Vec<u32> = of_row.iter().zip(cells).map(label).collect();
+        let (labels, kept) = present(&labels, |class| class != Categories::MISSING);
+        Ok((Target::Classes { labels, count: self.classes.len() }, kept))
     }
 
     pub fn notices(&self) -> Vec<String> {

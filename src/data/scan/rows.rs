@@ -49,6 +49,8 @@ impl Rows {
         let sure_rows = reader.layout.expected_rows / if reader.layout.has_lines { 2 } else { 1 };
         rows.check_size(sure_rows, reader)?;
         rows.reserve(reader.layout.expected_rows)?;
+        // If this fails, they grow as the rows come.
+        rows.wide.iter_mut().for_each(|cells| _ = cells.try_reserve(sure_rows));
         let mut wave = next(reader)?;
         while !wave.is_empty() {
             let (following, added) = rayon::join(|| next(reader), || rows.add(&wave));
