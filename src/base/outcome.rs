@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Result, picked};
 
 /// The kind of target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -90,17 +90,14 @@ impl Target {
     /// The outcomes of `rows`, in that order.
     #[must_use]
     pub fn select(&self, rows: &[u32]) -> Self {
+        if rows.iter().copied().eq(0..self.rows() as u32) {
+            return self.clone();
+        }
         match self {
-            _ if rows.len() == self.rows() && rows.iter().copied().eq(0..rows.len() as u32) => {
-                self.clone()
+            Self::Classes { labels, count } => {
+                Self::Classes { labels: picked(labels, rows), count: *count }
             }
-            Self::Classes { labels, count } => Self::Classes {
-                labels: rows.iter().map(|&row| labels[row as usize]).collect(),
-                count: *count,
-            },
-            Self::Values(values) => {
-                Self::Values(rows.iter().map(|&row| values[row as usize]).collect())
-            }
+            Self::Values(values) => Self::Values(picked(values, rows)),
         }
     }
 }

@@ -30,7 +30,8 @@ impl Baseline {
                 Self::Shares(vec![1.0 / *count as f64; *count])
             }
             Target::Classes { .. } => {
-                Self::Shares(class_totals(data, train).iter().map(|own| own / total).collect())
+                let totals = class_totals(data, train.iter().copied());
+                Self::Shares(totals.iter().map(|own| own / total).collect())
             }
             Target::Values(_) if total == 0.0 => Self::Mean(0.0),
             Target::Values(values) => Self::Mean(
@@ -90,7 +91,7 @@ pub(super) fn blind_guesses(layout: &Layout, usual: &Prediction, seed: u64) -> V
 /// loses little accuracy. This then says that `metric` ranks instead.
 pub(super) fn rare_class_notice(data: &Dataset, metric: Metric) -> Option<String> {
     let Outcome::Classes { names, .. } = &data.schema.outcome else { return None };
-    let totals = class_totals(&data.rows, &Vec::from_iter(0..data.rows.y.rows() as u32));
+    let totals = class_totals(&data.rows, 0..data.rows.y.rows() as u32);
     let present = || names.iter().zip(&totals).filter(|(_, total)| **total > 0.0);
     let (name, least) = present().min_by(|a, b| a.1.total_cmp(b.1))?;
     let share = least / totals.iter().sum::<f64>();

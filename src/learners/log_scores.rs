@@ -1,12 +1,11 @@
 //! Classes and probabilities from scores that are logarithms of probabilities, up to a constant.
 
-use std::hint::select_unpredictable;
-
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Outputs;
 use crate::base::Prediction;
+use crate::ops::vector::first_highest;
 
 /// `scores` has a value for each row and each of `count` classes, where minus infinity rules a
 /// class out. A tie goes to the lower class.
@@ -16,7 +15,7 @@ pub fn prediction(mut scores: Vec<f64>, count: usize, outputs: Outputs) -> Predi
     labels.par_chunks_mut(RUN).zip(scores.par_chunks_mut(RUN * count)).for_each(
         |(labels, lines)| {
             for (label, scores) in labels.iter_mut().zip(lines.chunks_exact_mut(count)) {
-                *label = best(scores) as u32;
+                *label = first_highest(scores) as u32;
                 if outputs.probabilities {
                     let top = scores[*label as usize];
                     scores
@@ -31,12 +30,4 @@ pub fn prediction(mut scores: Vec<f64>, count: usize, outputs: Outputs) -> Predi
     let probabilities = (outputs.probabilities)
         .then(|| Array2::from_shape_vec((labels.len(), count), scores).expect("whole rows"));
     Prediction::Classes { labels, probabilities }
-}
-
-/// The place of the first highest score.
-#[inline]
-pub fn best(scores: &[f64]) -> usize {
-    // The outcome is as good as random, so a branch would often be mispredicted.
-    let higher = |best: usize, it: usize| select_unpredictable(scores[it] > scores[best], it, best);
-    (1..scores.len()).fold(0, higher)
 }

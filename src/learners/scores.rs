@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use crate::base::Prediction;
 use crate::learners::Outputs;
+use crate::ops::vector::first_highest;
 
 /// `fill` adds to a row's shares, which start at zero and need not sum to one. Of equals, the
 /// first class wins.
@@ -17,7 +18,7 @@ pub fn from_shares(
     let label = |row: usize, shares: &mut [f64]| {
         shares.fill(0.0);
         fill(row, shares);
-        (1..classes).fold(0, |best, it| if shares[it] > shares[best] { it } else { best }) as u32
+        first_highest(shares) as u32
     };
     let numbers = (0..rows).into_par_iter().with_min_len(1024);
     if !outputs.probabilities {

@@ -1,5 +1,6 @@
 //! Arithmetic on slices, written so that it vectorises to whatever SIMD its caller has.
 
+use std::hint::select_unpredictable;
 use std::ops::Add;
 
 use fearless_simd::dispatch;
@@ -19,6 +20,18 @@ pub fn set_if<T: Copy + Default + Add<Output = T>>(condition: bool, place: &mut 
 #[inline(always)]
 pub fn none<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> bool {
     dispatch!(simd_level(), _ => !values.iter().fold(false, |any, &value| any | test(value)))
+}
+
+/// The place of the first highest value. There must be one.
+#[inline(always)]
+pub fn first_highest<T: Copy + PartialOrd>(values: &[T]) -> usize {
+    let (mut best, mut top) = (0, values[0]);
+    for (place, &value) in values.iter().enumerate().skip(1) {
+        // Among a few values, a branch would often be mispredicted.
+        best = select_unpredictable(value > top, place, best);
+        top = if value > top { value } else { top };
+    }
+    best
 }
 
 /// The dot product. The order of its sum is the same on every processor.

@@ -55,8 +55,8 @@ impl ClassWeight {
 }
 
 /// The weight of each class among `rows`. Numbers have no classes.
-pub(crate) fn class_totals(data: &Labelled, rows: &[u32]) -> Vec<f64> {
-    totals_by_class(&data.y, data.weights.as_deref(), rows.iter().map(|&row| row as usize))
+pub(crate) fn class_totals(data: &Labelled, rows: impl Iterator<Item = u32>) -> Vec<f64> {
+    totals_by_class(&data.y, data.weights.as_deref(), rows.map(|row| row as usize))
 }
 
 fn totals_by_class(
@@ -72,10 +72,7 @@ fn totals_by_class(
 
 /// Refuses classes that leave nothing to tell apart.
 pub(crate) fn check_classes(data: &Dataset) -> Result<()> {
-    if data.rows.y.classes() == 0 {
-        return Ok(());
-    }
-    let totals = class_totals(&data.rows, &(0..data.rows.y.rows() as u32).collect::<Vec<_>>());
+    let totals = class_totals(&data.rows, 0..data.rows.y.rows() as u32);
     if totals.iter().filter(|&&total| total > 0.0).count() == 1 {
         let target = &data.schema.target;
         return Err(Error::input(format!(

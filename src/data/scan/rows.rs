@@ -128,21 +128,15 @@ impl Rows {
         let Some(more) = needed.checked_sub(self.cells.len()).filter(|&more| more > 0) else {
             return Ok(());
         };
-        // Asking first turns what would abort the process into an error.
-        self.cells.try_reserve(more).map_err(|_| {
-            Error::failed(format!(
-                "{rows} rows of {} columns do not fit in memory",
-                self.plan.width
-            ))
-        })?;
-        match self.cells.is_empty() {
-            true => {
-                self.cells = Vec::new();
-                self.cells = memory::zeros(needed);
-            }
-            false => self.cells.resize(needed, 0.0),
-        }
-        Ok(())
+        // Asking turns what would abort the process into an error.
+        let grown = match self.cells.is_empty() {
+            true => memory::try_zeros(needed).map(|cells| self.cells = cells),
+            false => self.cells.try_reserve(more).ok().map(|()| self.cells.resize(needed, 0.0)),
+        };
+        grown.ok_or_else(|| {
+            let width = self.plan.width;
+            Error::failed(format!("{rows} rows of {width} columns do not fit in memory"))
+        })
     }
 
     fn add(&mut self, chunks: &[Chunk]) -> Result<()> {

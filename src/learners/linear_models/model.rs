@@ -8,6 +8,7 @@ use crate::device::Device;
 use crate::learners::scores::are_classes;
 use crate::learners::{Loading, Model, Outputs, Section, log_scores};
 use crate::ops::linear::margins;
+use crate::ops::vector::first_highest;
 use crate::solvers::quasi_newton::{Ending, Penalty};
 
 /// Each is saved as its place here.
@@ -62,7 +63,7 @@ impl LinearModel {
             if !outputs.probabilities {
                 let class = |margins: &[f64]| match margins {
                     [odds] => present[usize::from(*odds > 0.0).min(present.len() - 1)],
-                    _ => present[log_scores::best(margins)],
+                    _ => present[first_highest(margins)],
                 };
                 return Prediction::Classes {
                     labels: rows.map(class).collect(),

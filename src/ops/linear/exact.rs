@@ -77,13 +77,14 @@ pub fn margins(x: &View, coefficients: &[f64]) -> Vec<f64> {
         (0..=features.width()).flat_map(|term| outputs.iter().map(move |it| it[term])).collect()
     });
     // Short rows would leave the vectors empty, so they go a column at a time.
-    let by_column = !as_lists && x.encoding.nominal.is_empty() && features.width() < 16;
+    let by_column =
+        !as_lists && by_term.is_none() && x.encoding.nominal.is_empty() && features.width() < 16;
     let run = (RUN_CELLS * x.table.rows() / x.table.stored_cells().max(1)).clamp(1, MOST_RUN);
     let mut all = vec![0.0; x.len() * outputs.len()];
     all.par_chunks_mut(run * outputs.len().max(1)).enumerate().for_each(|(number, lines)| {
         // A fresh page that is read before it is written faults twice.
         lines.fill(0.0);
-        if by_column && by_term.is_none() {
+        if by_column {
             return add_columns(x, &features, &outputs, number * run, lines);
         }
         let mut values = vec![0.0; if as_lists { 0 } else { features.width() }];

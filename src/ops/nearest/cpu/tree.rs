@@ -7,6 +7,7 @@ use super::sketch::{BLOCK, MOST_AXES, Sketches};
 use crate::base::memory::{Aligned, prefetch};
 use crate::ops::distance::Norm;
 use crate::ops::distance::panel::PANEL;
+use crate::ops::vector::first_highest;
 
 #[derive(Debug)]
 pub struct Tree {
@@ -296,9 +297,7 @@ fn widest_axes(sketches: &Sketches, items: &[Item]) -> (Carried, f32) {
         }
     }
     let widest: Carried = std::array::from_fn(|_| {
-        let wider =
-            |best: usize, axis: usize| if spreads[axis] > spreads[best] { axis } else { best };
-        let axis = (1..sketches.width).fold(0, wider);
+        let axis = first_highest(&spreads[..sketches.width]);
         spreads[axis] = -1.0;
         axis
     });
